@@ -27,8 +27,8 @@ NEXT_NOON = 1440 + 720
 
 
 @cache
-def learned(name="g5", noise_ug=25):
-    stream = Stream(Structure(load_building(name), 501), Field(noise_ug), 501, 40)
+def learned(name="g5", noise_ug=25, seed=501, rate_hz=40):
+    stream = Stream(Structure(load_building(name), seed), Field(noise_ug), seed, rate_hz)
     return stream, learn((spectrum(stream.seek(m).window()) for m in range(0, 1440, 30)), 24)
 
 
@@ -222,3 +222,34 @@ def test_a_loss_in_beams_beside_infill_may_be_added_mass():
     reading = watch(StoreyDetector(storey_model(load_building("school")), baseline), stream, 32)[-1]
     assert (reading.changed, reading.damage.member, reading.mass) == (True, "beam", "maybe")
     assert after(harm(Loss("beams", 0.3, (3,))))[-1].mass == "no"
+
+
+def in_school(noise_ug, seed, minute, minutes, *events):
+    stream, baseline = learned("school", noise_ug, seed, 80)
+    detector = StoreyDetector(storey_model(load_building("school")), baseline)
+    return watch(detector, stream.fork(*events).seek(minute), minutes)
+
+
+@pytest.mark.parametrize(("seed", "minute"), [(720011, 5720), (710013, 2440)])
+def test_loads_that_the_baseline_never_met_are_no_loss_in_members_that_carry_little(seed, minute):
+    assert max(reading.score for reading in in_school(2, seed, minute, 160)[7:]) < 0.8
+
+
+def test_a_large_loss_keeps_its_place_among_the_healthy_hours_before_it():
+    loss = harm(Loss("storey", 0.4, (2,)), at_minute=NEXT_NOON + 96)
+    reading = in_school(2, 3001, NEXT_NOON, 128, loss)[-1]
+    assert reading.changed and reading.damage.storey == 2
+
+
+def test_a_large_loss_is_named_on_a_quiet_night():
+    reading = in_school(25, 3004, 2 * 1440 + 60, 32, harm(Loss("storey", 0.4, (1,))))[-1]
+    assert reading.changed and reading.damage.storey == 1
+    assert reading.damage.stiffness_loss == pytest.approx(0.4, abs=0.07)
+
+
+@pytest.mark.parametrize("delay_ms", [2, 3])
+def test_a_slight_skew_of_one_floor_is_no_loss_to_quiet_sensors(delay_ms):
+    stream, baseline = learned("tower", 2, 3001)
+    stream = stream.fork(*(Skew(channel=name, delay_ms=delay_ms) for name in ("X1", "Y1")))
+    detector = StoreyDetector(storey_model(load_building("tower")), baseline)
+    assert watch(detector, stream.seek(2000), 96)[-1].score < 0.6

@@ -5,7 +5,7 @@ which each cause would move it, so an imperfect model blunts the detector but do
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -34,7 +34,8 @@ STEP = 0.005  # of the search for a common shift in frequency, which reaches 45 
 REACH = 45
 DELAYS_S = np.linspace(-0.12, 0.12, 121)
 PASSES = 4
-GAIN_SETTLED, PHASE_SETTLED = 0.05, 0.15
+# A larger step is taken again from where it led, since its square would read as a loss.
+GAIN_SETTLED, PHASE_SETTLED = 0.03, 0.03
 ODD_BAND = 4.0
 # The loads that each side treats as one: its own four, torques, and the other direction's.
 MERGED_LOADS = {
@@ -70,6 +71,14 @@ class Evidence:
         """The likeliest changes, if each is of about this size."""
         loose = self.information + np.eye(len(self.score)) / deviation**2
         return np.asarray(np.linalg.solve(loose, self.score))
+
+
+class Heard(NamedTuple):
+    """`misfit` is about 1 when all is explained. `stretch` is the frequencies' common factor."""
+
+    evidence: Evidence
+    misfit: float
+    stretch: float
 
 
 class Listener:
@@ -137,11 +146,8 @@ class Listener:
         overall = max(now.sum(), 0) / (then.sum() + 1e-9)
         return np.asarray(self._knots @ np.maximum((now + overall) / (then + 1), 0.02))
 
-    def hear(self, cross: np.ndarray, windows: float, noisiness: float) -> tuple[Evidence, float]:
-        """The evidence in a block, and its misfit (about 1 when all is explained).
-
-        `noisiness` is the sensors' noise in the block's normalised spectra, over the baseline's.
-        """
+    def hear(self, cross: np.ndarray, windows: float, noisiness: float) -> Heard:
+        """`noisiness` is the sensors' noise in these normalised spectra, over the baseline's."""
         cross, size = self._own(cross), len(self.columns)
         stretch = self._stretch(cross)
         weights, bins = self._bands.weights(len(cross), stretch)
@@ -179,7 +185,18 @@ class Listener:
         information = reduced[:-1, :-1]
         # The bands moved with the frequencies, which is a known change of all stiffness.
         score = reduced[:-1, -1] + information[:, 0] * 2 * np.log(stretch)
-        return Evidence(score, information), misfit
+        return Heard(Evidence(score, information), misfit, stretch)
+
+    def clearest(self) -> np.ndarray:
+        """Under a change θ, the whitened spectra of noiseless sensors move by √(θ·this·θ)."""
+        signal, slopes = self._parts.sum(axis=-1), self._slopes.sum(axis=1)
+        white = whitener(signal) * self._whole[:, None, None]
+        nothing = np.zeros_like(self._smooth[..., :1])
+        smooth = np.concatenate([self._smooth, nothing], axis=-1)
+        design = self._columns(white, signal, slopes, smooth, nothing).astype(float)
+        rows = design.reshape(-1, design.shape[-1])
+        # Scaled, so that the harmless causes are as free as in a long record.
+        return self._solve(rows.T @ rows / MODEL_ERROR**2)[0][:-1, :-1] * MODEL_ERROR**2
 
     def _solve(self, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The frame's part of `gram` once the harmless causes are fitted, and all the amounts."""
@@ -203,14 +220,9 @@ class Listener:
         )
         weight = weight.astype(np.float32)[:, None, None]
 
-        def whitened(signal: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            white = whitener((measured + signal + hiss) / 2) * weight
-            spread = (white @ smooth)[..., None] * self._knots[:, None, None, :]
-            return white, spread.reshape(*smooth.shape[:2], -1)
-
         # First the loads alone, since what a change looks like depends on what drives the frame.
-        white, spread = whitened(level * self._signal)
-        rows = spread.reshape(-1, spread.shape[-1])
+        white = whitener((measured + level * self._signal + hiss) / 2) * weight
+        rows = self._by_knot(white @ smooth).reshape(-1, smooth.shape[-1] * self._knots.shape[1])
         steps = np.linalg.solve(
             rows.T @ rows + np.eye(rows.shape[1]) / MIXTURE_SWING**2,
             rows.T @ (white @ difference).ravel(),
@@ -218,7 +230,24 @@ class Listener:
         steps = self._knots @ steps.reshape(smooth.shape[-1], -1).T
         mixture = level[:, 0] * np.maximum(1 + steps[:, :-2] + steps[:, -2:-1], 0.05)
         signal = (self._parts @ mixture[:, None, :, None])[..., 0]
-        slopes = (mixture.astype(np.float32)[:, None] @ self._slopes).reshape(*smooth.shape[:2], -1)
-        white, spread = whitened(signal)
-        direct = np.concatenate([slopes, sensor_columns(signal, self._bands.centres_hz)], axis=-1)
-        return np.concatenate([white @ direct, spread, white @ difference], axis=-1)
+        slopes = mixture.astype(np.float32)[:, None] @ self._slopes
+        white = whitener((measured + signal + hiss) / 2) * weight
+        return self._columns(white, signal, slopes, smooth, difference)
+
+    def _columns(
+        self,
+        white: np.ndarray,
+        signal: np.ndarray,
+        slopes: np.ndarray,
+        smooth: np.ndarray,
+        difference: np.ndarray,
+    ) -> np.ndarray:
+        sensors = sensor_columns(signal, self._bands.centres_hz)
+        direct = np.concatenate([slopes.reshape(*smooth.shape[:2], -1), sensors], axis=-1)
+        return np.concatenate(
+            [white @ direct, self._by_knot(white @ smooth), white @ difference], axis=-1
+        )
+
+    def _by_knot(self, columns: np.ndarray) -> np.ndarray:
+        spread = columns[..., None] * self._knots[:, None, None, :]
+        return np.asarray(spread.reshape(*columns.shape[:2], -1))

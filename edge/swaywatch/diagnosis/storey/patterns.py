@@ -12,10 +12,13 @@ from swaywatch.diagnosis.storey.physics import Slots
 from swaywatch.signals import Direction
 
 # A loss counts once it is this many standard deviations from none, and this large.
-ALARM_Z = 4.6
+ALARM_Z = 4.4
 LEAST_LOSS = 0.05
 # One kind of member, in one direction and one storey, is the easiest for model error to mimic.
 LEAST_NARROW_LOSS = 0.11
+# Unusual loads move the whitened spectra by nearly this much, in ways that the model cannot
+# follow. Where members carry little, as beams do beside infill, that would read as a large loss.
+LEAST_TRACE = 0.6
 NAMING_Z = 4.0
 # The lead in z², twice a log-likelihood, by which one explanation beats another.
 CLEAR_LEAD = 6.0
@@ -55,7 +58,9 @@ class Verdict:
 class Patterns:
     """Rows of `vectors`: a unit loss at each of the `places`, then a unit gain of mass by floor."""
 
-    def __init__(self, slots: Slots, bare: np.ndarray, axes: list[Direction]) -> None:
+    def __init__(
+        self, slots: Slots, bare: np.ndarray, axes: list[Direction], clearest: np.ndarray
+    ) -> None:
         self._bare, self._both_axes = bare, len(axes) == 2
         members: tuple[Member | None, ...] = ("column", "beam", None)
         directions: list[Direction | None] = [None, *axes] if self._both_axes else [*axes]
@@ -73,8 +78,12 @@ class Patterns:
             ways = ["xy".index(place.direction)] if place.direction else [0, 1]
             vector[slots.stiffness[np.ix_(rows, kinds, ways)]] = -1
         self.vectors[len(self.places) :, slots.mass] = np.eye(slots.storeys)
-        breadth = abs(self.vectors[: len(self.places)]).sum(axis=1)
-        self.least = np.maximum(LEAST_NARROW_LOSS / np.sqrt(breadth), LEAST_LOSS)
+        losses = self.vectors[: len(self.places)]
+        # What a uniform change would do as well leaves no trace.
+        own = clearest - np.outer(clearest[0], clearest[0]) / clearest[0, 0]
+        traces = np.sqrt(np.maximum(((losses @ own) * losses).sum(axis=1), 1e-6))
+        narrow = LEAST_NARROW_LOSS / np.sqrt(abs(losses).sum(axis=1))
+        self.least = np.maximum(np.maximum(narrow, LEAST_TRACE / traces), LEAST_LOSS)
 
     def measure(self, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
         """Each pattern's z, and the standard deviation of its amount, were it the only change."""

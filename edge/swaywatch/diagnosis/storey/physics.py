@@ -11,9 +11,10 @@ from swaywatch.signals import Direction
 MOST_MODES = 42
 AXES: tuple[Direction, ...] = ("x", "y")
 # Independent loads, each with its own spectrum. The first two are the ground's x and y. Then come
-# forces in x, forces in y and torques, each alike over these numbers of storeys.
-REACHES = (0.0, 1.5, 100.0)
-LOADS = 2 + 3 * len(REACHES)
+# forces in x, forces in y and torques, each of three kinds: a floor's own, alike over `REACH`
+# storeys, and the same on every floor.
+LOADS = 2 + 3 * 3
+REACH = 1.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +56,7 @@ class Slots:
 
 @dataclass(frozen=True, slots=True)
 class Modal:
-    """`loads` is modes by inputs: the ground, then forces that vary as cosines up the height."""
+    """`loads` is modes by inputs: the ground, then patterns of force up the height."""
 
     parameters: np.ndarray
     omega: np.ndarray
@@ -96,15 +97,11 @@ class FramePhysics:
             for axis, used in zip(AXES, self.axes.T, strict=True)
             if used.any()
         }
-        floors = np.arange(len(self.floors))
-        waves = np.pi * floors / len(floors)
-        cosines = np.cos(np.outer(waves, floors + 0.5))
-        self._cosines = cosines / np.linalg.norm(cosines, axis=1, keepdims=True)
-        by_reach = 1 / (1 + np.outer(2 * np.sin(waves / 2), REACHES) ** 2)
+        self._pushes, by_reach = _pushes(len(self.floors))
         # Inputs by loads: the power that each load puts into each input.
-        self.mixture = np.zeros((2 + size, LOADS), np.float32)
+        self.mixture = np.zeros((2 + 3 * len(by_reach), LOADS), np.float32)
         self.mixture[:2, :2] = np.eye(2)
-        self.mixture[2:, 2:] = np.einsum("wr,ab->wabr", by_reach, np.eye(3)).reshape(size, -1)
+        self.mixture[2:, 2:] = np.einsum("wr,ab->wabr", by_reach, np.eye(3)).reshape(-1, LOADS - 2)
 
     def _factors(self, parameters: np.ndarray) -> np.ndarray:
         """The last share is what belongs to no group: the columns' shortening and twisting."""
@@ -130,7 +127,7 @@ class FramePhysics:
         ground = -(masses @ by_floor).sum(axis=0)[:2]
         mass, inertia = self.floors[:, ::3].mean(axis=0)
         pushed = by_floor * np.array([mass, mass, np.sqrt(mass * inertia)])[:, None]
-        loads = np.vstack([ground, np.tensordot(self._cosines, pushed, 1).reshape(3 * storeys, -1)])
+        loads = np.vstack([ground, *np.tensordot(self._pushes, pushed, 1)])
         omega = np.sqrt(np.maximum(values[:MOST_MODES], 1e-6))
         return Modal(parameters, omega, shapes, loads.T)
 
@@ -166,6 +163,14 @@ class FramePhysics:
         offsets = np.stack([slope(indices) for indices in slots.offsets.T], axis=1)
         inertia = slope(slots.inertia).sum(axis=0, keepdims=True)
         return stiffness, np.concatenate([each_floor(masses), inertia, *offsets])
+
+
+def _pushes(storeys: int) -> tuple[np.ndarray, np.ndarray]:
+    """Independent patterns of force up the height, and the power that each kind puts in each."""
+    floors = np.arange(storeys)
+    powers, patterns = np.linalg.eigh(np.exp(-abs(floors[:, None] - floors) / REACH))
+    by_kind = np.column_stack([np.ones(storeys), powers / powers[-1], np.zeros(storeys)])
+    return np.vstack([patterns.T, np.full(storeys, storeys**-0.5)]), np.vstack([by_kind, [0, 0, 1]])
 
 
 def band_derivatives(

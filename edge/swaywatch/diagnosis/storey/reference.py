@@ -32,8 +32,13 @@ OCCUPANCY = 0.012
 # Storeys do not feel heat and frost alike: they differ by this share of the uniform change.
 UNEVEN = 0.17
 UNSEEN = 0.3
+# No block is taken to be surer of a parameter than this. Blocks from before and after a large loss
+# would otherwise be reconciled by a vast change in members that carry little.
+WANDER = 0.005
 # A block that misfits by more is fitted anew, and that fit is used if it is nearly as good.
 BEYOND_LINEAR = 3.0
+# Noise hides the misfit of a large loss, so less is asked once the frequencies are this low.
+FALLEN, FALLEN_BEYOND_LINEAR = 0.94, 1.0
 REFIT_SLACK = 0.1
 ROUTINE_Z = 3.5
 # A loss this many standard deviations past the threshold is caught nineteen times in twenty.
@@ -53,12 +58,13 @@ class Reference:
         self._weight = sum(p.weight * p.windows for p in baseline.pieces) / baseline.windows
         self.frame = fit_frame(physics, cross, baseline.windows)
         axes = list(physics.sides)
-        self.patterns = Patterns(slots, physics.bare, axes)
         self._listeners = [
             Listener(self.frame, index, axis, cross, slots.changing)
             for index, axis in enumerate(axes)
         ]
         self.frame = replace(self.frame, sides=())  # the listeners keep what they need of these
+        clearest = np.sum([listener.clearest() for listener in self._listeners], axis=0)
+        self.patterns = Patterns(slots, physics.bare, axes, clearest)
 
         stiffness, size = slots.stiffness, slots.changing
         wide = [*(stiffness[:, member] for member in (0, 1)), *(stiffness[..., a] for a in (0, 1))]
@@ -89,12 +95,12 @@ class Reference:
         """
         size = self.slots.changing
         total = Evidence(np.zeros(size), np.zeros((size, size)))
-        worst = 0.0
+        beyond_linear = False
         for listener in self._listeners:
-            evidence, misfit = listener.hear(cross, windows, weight / self._weight)
+            evidence, misfit, stretch = listener.hear(cross, windows, weight / self._weight)
             total += evidence * (1 / max(misfit, 1.0) ** 2)
-            worst = max(worst, misfit)
-        if worst > BEYOND_LINEAR and windows <= BLOCK_WINDOWS:
+            beyond_linear |= misfit > (BEYOND_LINEAR if stretch > FALLEN else FALLEN_BEYOND_LINEAR)
+        if beyond_linear and windows <= BLOCK_WINDOWS:
             return self._refit(cross, windows, weight) or total
         return total
 
@@ -131,7 +137,7 @@ class Reference:
         only = np.zeros_like(block.information)
         only[0, 0] = 1
         uniform = self._uniform_change(block)
-        rest = block.about(uniform * only[0]).allowing(only)
+        rest = block.about(uniform * only[0]).allowing(only + WANDER**2 * np.eye(len(only)))
         return rest + Evidence(uniform * only[0], only) * UNIFORM_ERROR**-2
 
     def _uniform_change(self, evidence: Evidence) -> float:
