@@ -16,6 +16,7 @@ from msgspec import Struct
 from swaywatch.diagnosis.baseline import Baseline
 from swaywatch.features.peaks import GRID_HZ, GRID_STEP, audibility, find_peaks, log_power, on_grid
 from swaywatch.features.spectra import BIN_HZ, CELL_BINS, CELL_HZ
+from swaywatch.features.tones import LOWEST_TONE_BIN
 from swaywatch.signals import WINDOW_S, Direction
 
 FAINTLY_HEARD, HEARD, CLEARLY_HEARD = 0.75, 1.0, 3.0
@@ -31,9 +32,11 @@ _HALF_WIDTH = 0.2  # of a wavelet, in log frequency
 _DOWN, _UP = 180, 70  # grid steps searched: from 59% lower to 42% higher
 _OWN_RANGE = 16  # grid steps that one mode may stray from the others in its view
 _NEAR = 28  # grid steps within which a common shift is believed as it is
+_RISEN = 50  # the same upwards, as far as a hard frost in winter goes
 _POOLED_WINDOWS = 3
 _PRESENT_MATCH = 0.45
 _PRESENT_SIGMAS = 2.0
+_FALLEN_SIGMAS = 4.5
 _FAR_MATCH, _STILL_THERE = 0.55, 0.75
 _PAD = _DOWN + 200
 
@@ -149,6 +152,10 @@ class _Wavelet:
         self._weights = weights / max(weights @ shape, 1e-9)
         noise = 1.28 * float(np.linalg.norm(self._weights)) / np.sqrt(bins_a_step)
         self._range = min(max(_OWN_RANGE, round(2 / bins_a_step)), 2 * _OWN_RANGE)
+        self._noise = noise
+        # The slowest tones are not subtracted, and would pass for a fallen mode.
+        shifted_hz = track.frequency_hz * np.exp(GRID_STEP * np.arange(-_DOWN, _UP + 1))
+        self._toneless = shifted_hz > (LOWEST_TONE_BIN + 4) * BIN_HZ
         self._present_above = max(_PRESENT_MATCH, _PRESENT_SIGMAS * noise)
         self.sure_above = max(0.7, 6 * noise)
         self._absent_below = min(_PRESENT_MATCH, 1 - 3.5 * noise)
@@ -170,6 +177,16 @@ class _Wavelet:
             return None
         before, after = (b - a for a, b in pairwise(span[top - 1 : top + 2].tolist()))
         return float(low + top - _DOWN + (before + after) / (2 * (before - after) + 1e-12))
+
+    def fallen(self, response: np.ndarray, centre: int, windows: int) -> int | None:
+        """Where the mode clearly lies instead, if that is out of range below `centre`."""
+        below = (response * self.trust * self._toneless)[: max(centre - self._range + 1, 1)]
+        top = int(below.argmax())
+        if below[top] < max(_STILL_THERE, _FALLEN_SIGMAS * self._noise / windows**0.5):
+            return None
+        steps = self.peak_near(response, centre)
+        stayed = steps is not None and response[_DOWN + round(steps)] > _FAR_MATCH
+        return None if stayed else top
 
     def surely_absent(self, response: np.ndarray, centre: int) -> bool:
         return bool(max(response[max(centre - 4, 0) : centre + 5].tolist()) < self._absent_below)
@@ -202,6 +219,7 @@ class Tracker:
         # Pooling a few windows keeps a chance bump from passing for a mode that has moved far.
         self._lately: dict[int, np.ndarray] = {}
         self._centres: dict[int, int] = {}
+        self._apart: dict[int, bool] = {}
         self._expected = np.zeros(len(atlas.tracks))
         for number, view in enumerate(atlas.views):
             sound = [name for name in view.names if name in names]
@@ -240,9 +258,12 @@ class Tracker:
             lately = self._lately.get(look.view, look.responses)
             lately = self._lately[look.view] = lately + (look.responses - lately) / _POOLED_WINDOWS
             centre = self._centres[look.view] = _common_shift(lately, trust)
+            lowest, has_fallen = self._lowest_mode(look, centre)
+            strange |= has_fallen
             absent = 0
-            for (i, wavelet), response in zip(wavelets.items(), look.responses, strict=True):
-                steps = wavelet.peak_near(response, centre)
+            for rank, (i, wavelet) in enumerate(wavelets.items()):
+                response = look.responses[rank]
+                steps = wavelet.peak_near(response, centre if rank else lowest)
                 if steps is not None:
                     shifts[i] = steps * GRID_STEP
                     loudness.append(wavelet.loudness(look.curve, round(steps)))
@@ -253,6 +274,20 @@ class Tracker:
         quieter = sorted(loudness)[: (len(loudness) + 1) // 2]
         expected = self._expected + (min(sum(quieter) / len(quieter), 0) if quieter else -np.inf)
         return Reading(shifts, np.isnan(shifts) & (expected > _EXPECTED_PROMINENCE), heard, strange)
+
+    def _lowest_mode(self, look: _Look, centre: int) -> tuple[int, bool]:
+        """Where to seek a view's first mode, and whether it has only now left the others.
+
+        A soft storey lowers it far more than them, and a healthy building has nothing below it.
+        """
+        wavelet, response = next(iter(self._wavelets[look.view].values())), look.responses[0]
+        was_apart = self._apart.get(look.view, False)
+        fallen = wavelet.fallen(self._lately[look.view][0], centre, _POOLED_WINDOWS)
+        self._apart[look.view] = fallen is not None
+        if fallen is not None:
+            return fallen, not was_apart
+        gone = wavelet.surely_absent(response, centre)
+        return centre, gone and wavelet.fallen(response, centre, 1) is not None
 
     def _look(self, view: int, power: np.ndarray) -> _Look:
         logs = log_power(power)
@@ -269,17 +304,22 @@ def _common_shift(responses: np.ndarray, trust: np.ndarray) -> int:
     capped = np.minimum(responses, 1.0 + responses / 10) * trust
     together = capped.sum(axis=0) / np.maximum(trust.sum(axis=0), 1)
     best = int(together.argmax())
-    if abs(best - _DOWN) <= _NEAR:
-        return best
+    usual = slice(_DOWN - _NEAR, _DOWN + _RISEN + 1)
+    nearby = usual.start + int(together[usual].argmax())
+    # A mode that has risen may lie where a higher one would, had that fallen far. But then the
+    # lowest would have fallen too, and would show below.
+    lowest = capped[0]
+    stayed = lowest[usual].max() > _FAR_MATCH and lowest[: usual.start].max() < _PRESENT_MATCH
+    if best == nearby or (stayed and best < nearby):
+        return nearby
     near = capped[:, _DOWN - _OWN_RANGE : _DOWN + _OWN_RANGE + 1].max(axis=1).mean()
-    # A mode that has risen may lie where a higher one would, had that fallen far.
-    near = max(near, together[_DOWN : _DOWN + _NEAR + 1].max())
+    near = max(near, together[_DOWN : usual.stop].max())
     if near < _STILL_THERE and together[best] > max(near + 0.1, _FAR_MATCH):
         return best
-    if near < _FAR_MATCH:
+    if near < _FAR_MATCH and not stayed:
         # Heavy damage lowers each mode by its own amount.
         spans = np.lib.stride_tricks.sliding_window_view(capped, 2 * _OWN_RANGE + 1, axis=1)
         loosely = spans.max(axis=2).mean(axis=0)[: _DOWN - _OWN_RANGE]
         if loosely.max() > max(near + 0.25, _FAR_MATCH):
             return int(np.flatnonzero(loosely == loosely.max()).mean()) + _OWN_RANGE
-    return _DOWN - _NEAR + int(together[_DOWN - _NEAR : _DOWN + _NEAR + 1].argmax())
+    return nearby

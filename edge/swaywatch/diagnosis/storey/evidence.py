@@ -196,7 +196,8 @@ class Listener:
         design = self._columns(white, signal, slopes, smooth, nothing).astype(float)
         rows = design.reshape(-1, design.shape[-1])
         # Scaled, so that the harmless causes are as free as in a long record.
-        return self._solve(rows.T @ rows / MODEL_ERROR**2)[0][:-1, :-1] * MODEL_ERROR**2
+        reduced, _ = self._solve(rows.T @ rows / MODEL_ERROR**2)
+        return np.asarray(reduced[:-1, :-1] * MODEL_ERROR**2)
 
     def _solve(self, gram: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The frame's part of `gram` once the harmless causes are fitted, and all the amounts."""
