@@ -162,20 +162,6 @@ def test_another_sample_rate_keeps_the_baseline(site):
     assert states(site.run(30)) == {"normal"}
 
 
-def test_a_mode_that_vanishes_while_the_others_sway_alarms(site):
-    site.building.modes = FRAME[1:]
-    assert "normal" not in states(site.run(45)[10:])
-    assert "vanished" in site.alerts[0].reason
-    site.acknowledge()
-    assert states(site.run(40)) == {"alarm"}
-
-
-def test_heavy_damage_that_lowers_each_mode_differently_alarms(site):
-    after = site.run(45, scale=np.array([0.6, 0.6, 0.62, 0.8, 0.8, 0.9]))
-    assert "normal" not in states(after[8:])
-    assert site.last.state == "alarm"
-
-
 def test_a_slow_loss_alarms_against_the_baseline(site):
     for day in range(12):
         site.restart(off_minutes=DAY)
@@ -221,13 +207,6 @@ def test_a_school_that_is_silent_at_night_and_in_holidays_learns_and_does_not_fl
     learning = ["unknown", "learning", "unknown", "learning", "normal"]
     assert changes == [*learning, *["unknown", "normal"] * 3, "unknown"]
     assert not site.alerts
-
-
-def test_a_tall_building_is_watched_too():
-    tower = Swaying(((0.22, 1), (0.7, 0.7), (1.3, 0.5)), ROOF, damping=0.012, rate_hz=20.0)
-    site = Site(tower, baseline=40)
-    assert "alarm" not in states(site.run(120))
-    assert site.run(35, scale=0.95)[-1].state == "alarm"
 
 
 def test_a_retrofit_that_is_lost_unseen_is_not_normal_until_someone_has_looked(site):
@@ -280,12 +259,6 @@ def test_a_structure_that_follows_the_air_at_once_raises_no_alarm():
     assert not site.alerts
 
 
-def test_a_higher_mode_that_vanishes_is_not_normal(site):
-    site.building.modes = FRAME[:-1]
-    assert states(site.run(40)[12:]) == {"watch"}
-    assert "no longer heard" in site.last.reason
-
-
 @pytest.mark.parametrize("still_low", [[1, 0, 0, 1, 0, 1], [0, 1, 0, 0, 1, 0]], ids=["x", "y"])
 def test_an_alarm_holds_when_only_one_direction_comes_back(alarmed, still_low):
     alarmed.acknowledge()
@@ -330,21 +303,6 @@ def test_a_rate_too_low_for_the_modes_is_unknown():
     assert states(site.run(10, scale=0.5)) == {"unknown"}
 
 
-@pytest.mark.parametrize("mode", [0, 3])
-def test_one_mode_that_drops_by_itself_alarms(site, mode):
-    site.run(40, scale=np.where(np.arange(len(FRAME)) == mode, 0.935, 1))
-    assert site.last.state == "alarm"
-    assert "natural frequency near" in site.last.reason
-
-
-def test_a_mode_that_fades_is_not_taken_to_have_moved_to_a_neighbours_place():
-    modes = ((2.4, 0.9), (5.0, 1))
-    site = Site(Swaying(modes, ROOF, noise=0.3), baseline=15)
-    site.building.modes = ((2.4, 1.5), (5.0, 0.3))
-    site.run(60)
-    assert not site.alerts
-
-
 def test_an_early_rise_starts_the_learning_again_instead_of_keeping_a_few_windows():
     site = Site(Swaying(), baseline=100, learn=False)
     site.run(12)
@@ -372,29 +330,3 @@ def test_only_a_drop_that_a_load_could_cause_may_be_added_mass(site, scale, drif
     site.restart()
     site.run(2, scale=scale)
     assert ["added mass" in one.reason for one in (*site.alerts, site.last)] == [may_be_mass] * 2
-
-
-@pytest.mark.parametrize("first_hz", [0.83, 0.87])
-def test_a_slow_fan_beside_a_towers_first_mode_raises_no_alarm_and_hides_no_loss(first_hz):
-    modes = tuple((hz * first_hz / 1.2, *sizes) for hz, *sizes in FRAME)
-    site = Site(Swaying(modes, damping=0.015, rate_hz=20.0), baseline=40)
-    fans = [(first_hz * share, 40) for share in ramp(0.91, 0.86, 70)]
-    assert "alarm" not in states(site.run(70, fan=fans))
-    assert site.run(35, scale=0.95, fan=fans[-1])[-1].state == "alarm"
-
-
-def test_a_very_slow_mode_is_followed_only_once_it_has_been_heard_for_long_enough():
-    tower = Swaying(((0.22, 1), (0.8, 0.7), (1.3, 0.5)), ROOF, damping=0.02, rate_hz=20.0)
-    seen = Site(tower, baseline=DAY, learn=False).run(45)
-    lowest_hz = [seen[minute].measures.modes[0].baseline_hz for minute in (8, 44)]
-    assert lowest_hz == pytest.approx([0.8, 0.22], rel=0.05)
-
-
-def test_a_risen_first_mode_is_not_taken_for_a_fallen_second():
-    school = Swaying(((4.5, 1), (12.3, 0.2)), ROOF, damping=0.04)
-    site = Site(school, baseline=30)
-    school.modes = ((4.5, 1), (12.3, 0.0))  # lost in the noise, as on a still night
-    site.run(40, scale=ramp(1, 1.12, 40))
-    found_hz = [one.measures.modes[0].frequency_hz for one in site.run(40, scale=1.12)]
-    assert "alarm" not in states(site.seen)
-    assert found_hz[-1] == pytest.approx(4.5 * 1.12, rel=0.02)

@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 
 from swaywatch.diagnosis.assessment import Damage
+from swaywatch.diagnosis.frequency.atlas import Atlas
 from swaywatch.diagnosis.frequency.loss import Drop
-from swaywatch.diagnosis.frequency.tracking import Atlas
 from swaywatch.diagnosis.storey import StoreyReading
 from swaywatch.signals import Drift, Fault, utc
 

@@ -12,6 +12,7 @@ import numpy as np
 from msgspec import Struct
 
 from swaywatch.diagnosis.frequency import levels
+from swaywatch.diagnosis.frequency.atlas import Atlas
 from swaywatch.diagnosis.frequency.levels import (
     AIR,
     EXTRA_COLUMNS,
@@ -25,7 +26,6 @@ from swaywatch.diagnosis.frequency.loss import Drop, Loss, Pace
 from swaywatch.diagnosis.frequency.onset import find_step
 from swaywatch.diagnosis.frequency.record import NOW_WINDOWS, Record
 from swaywatch.diagnosis.frequency.rise import Rise
-from swaywatch.diagnosis.frequency.tracking import Atlas
 from swaywatch.diagnosis.frequency.weather import USUAL_SLOPE, Weather
 
 _DAY = 24 * 60

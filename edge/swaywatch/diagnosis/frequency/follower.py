@@ -7,6 +7,7 @@ from msgspec import Struct, field
 
 from swaywatch.diagnosis.baseline import FEWEST_PIECE_WINDOWS, Baseline
 from swaywatch.diagnosis.frequency import levels
+from swaywatch.diagnosis.frequency.atlas import Atlas, survey
 from swaywatch.diagnosis.frequency.change import (
     LASTING_WINDOWS,
     LONG_GAP_MINUTES,
@@ -21,7 +22,7 @@ from swaywatch.diagnosis.frequency.levels import EXTRA_COLUMNS, MINUTE, WINDOWS
 from swaywatch.diagnosis.frequency.loss import Drop
 from swaywatch.diagnosis.frequency.record import Record
 from swaywatch.diagnosis.frequency.rise import Rise
-from swaywatch.diagnosis.frequency.tracking import HEARD, Atlas, Reading, Tracker, survey
+from swaywatch.diagnosis.frequency.tracking import HEARD, Reading, Tracker
 from swaywatch.diagnosis.frequency.weather import Weather, frozen
 from swaywatch.features.peaks import audibility, log_power
 from swaywatch.features.spectra import Spectrum

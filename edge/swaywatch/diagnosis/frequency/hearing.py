@@ -3,8 +3,9 @@
 import numpy as np
 from msgspec import Struct
 
+from swaywatch.diagnosis.frequency.atlas import Atlas
 from swaywatch.diagnosis.frequency.levels import strong_tracks
-from swaywatch.diagnosis.frequency.tracking import CLEARLY_HEARD, FAINTLY_HEARD, Atlas, Reading
+from swaywatch.diagnosis.frequency.tracking import CLEARLY_HEARD, FAINTLY_HEARD, Reading
 
 _DEAF_AFTER = 5  # windows in a row
 _HEARD_AGAIN = 9

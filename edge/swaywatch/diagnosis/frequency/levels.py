@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from swaywatch.diagnosis.frequency.tracking import Atlas
+from swaywatch.diagnosis.frequency.atlas import Atlas
 from swaywatch.features.spectra import BIN_HZ
 
 LOG_RMS, TEMPERATURE, AIR, MINUTE, WINDOWS = range(-5, 0)

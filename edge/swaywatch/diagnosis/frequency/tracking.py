@@ -11,22 +11,15 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
-from msgspec import Struct
 
 from swaywatch.diagnosis.baseline import Baseline
+from swaywatch.diagnosis.frequency.atlas import Atlas, Track, summed
 from swaywatch.features.peaks import GRID_HZ, GRID_STEP, audibility, find_peaks, log_power, on_grid
-from swaywatch.features.spectra import BIN_HZ, CELL_BINS, CELL_HZ
+from swaywatch.features.spectra import BIN_HZ
 from swaywatch.features.tones import LOWEST_TONE_BIN
-from swaywatch.signals import WINDOW_S, Direction
 
 FAINTLY_HEARD, HEARD, CLEARLY_HEARD = 0.75, 1.0, 3.0
-MOST_VIEWS = 6
-MOST_MODES_IN_VIEW = 4
-_LEAST_PROMINENCE = float(np.log(2.5))
 _EXPECTED_PROMINENCE = float(np.log(9))
-_SAME_VIEW_COHERENCE = 0.6
-# A mode heard for fewer cycles is placed too roughly, and would later seem to have moved.
-_FEWEST_CYCLES = 210
 
 _HALF_WIDTH = 0.2  # of a wavelet, in log frequency
 _DOWN, _UP = 180, 70  # grid steps searched: from 59% lower to 42% higher
@@ -41,26 +34,6 @@ _FAR_MATCH, _STILL_THERE = 0.55, 0.75
 _PAD = _DOWN + 200
 
 
-class Track(Struct, frozen=True):
-    """A mode, as one view sees it. `prominence` is in log power."""
-
-    view: int
-    frequency_hz: float
-    prominence: float
-
-
-class View(Struct, frozen=True):
-    """Channels that look in one direction, whose spectra are summed."""
-
-    names: tuple[str, ...]
-    direction: Direction | None
-
-
-class Atlas(Struct, frozen=True):
-    views: tuple[View, ...]
-    tracks: tuple[Track, ...]
-
-
 @dataclass(frozen=True, slots=True)
 class Reading:
     """By track: the log frequency less the baseline's, NaN where the mode was not found.
@@ -73,49 +46,6 @@ class Reading:
     missing: np.ndarray
     audibility: float
     strange: bool
-
-
-def survey(baseline: Baseline) -> Atlas:
-    """Choose the views and the modes to follow."""
-    names = [channel.name for channel in baseline.channels]
-    views: list[View] = []
-    tracks: list[Track] = []
-    lowest_hz = _FEWEST_CYCLES / (baseline.windows * WINDOW_S)
-    for view in _views(baseline):
-        logs = _summed(baseline.log_power, [names.index(name) for name in view.names])
-        peaks = [p for p in find_peaks(logs, baseline.windows) if p[1] >= _LEAST_PROMINENCE]
-        # High, faint peaks are as often a floor or a machine as the frame.
-        faint = max((prominence for _, prominence in peaks), default=0.0) / 4
-        peaks = [p for p in peaks if p[1] >= faint and p[0] >= lowest_hz][:MOST_MODES_IN_VIEW]
-        if peaks and len(views) < MOST_VIEWS:
-            tracks += [Track(len(views), *peak) for peak in peaks]
-            views.append(view)
-    return Atlas(tuple(views), tuple(tracks))
-
-
-def _views(baseline: Baseline) -> list[View]:
-    """One view for each stated direction; other channels are grouped by moving together."""
-    channels = baseline.channels
-    sideways = any(channel.direction != "z" for channel in channels)
-    directions: tuple[Direction, ...] = ("x", "y") if sideways else ("z",)
-    views = [View(tuple(c.name for c in channels if c.direction == d), d) for d in directions]
-    left = [i for i, channel in enumerate(channels) if channel.direction is None]
-    if left:
-        cross = baseline.mean_cross()
-        weights = (CELL_BINS * (CELL_HZ > 0.5) / CELL_HZ)[: len(cross)]
-        shared = np.tensordot(weights, np.abs(cross), 1)
-        levels = np.sqrt(shared.diagonal()) + 1e-30
-        alike = shared / np.outer(levels, levels) >= _SAME_VIEW_COHERENCE
-    while left:
-        loudest = max(left, key=lambda i: levels[i])
-        group = [i for i in left if i == loudest or alike[loudest, i]]
-        views.append(View(tuple(channels[i].name for i in group), None))
-        left = [i for i in left if i not in group]
-    return [view for view in views if view.names]
-
-
-def _summed(log_powers: np.ndarray, columns: Sequence[int]) -> np.ndarray:
-    return np.asarray(np.logaddexp.reduce(log_powers[:, columns].astype(float), axis=1))
 
 
 def _smoothed(logs: np.ndarray, windows: int) -> np.ndarray:
@@ -226,7 +156,7 @@ class Tracker:
             if not sound:
                 continue
             self._mixer[[names.index(name) for name in sound], number] = 1
-            logs = _summed(baseline.log_power, [known.index(name) for name in sound])[: self._bins]
+            logs = summed(baseline.log_power, [known.index(name) for name in sound])[: self._bins]
             template = _padded(on_grid(_smoothed(logs, baseline.windows), 0.012, 1.5))
             # The channels that are left may not show every mode.
             peaks = find_peaks(logs, baseline.windows)

@@ -1,0 +1,81 @@
+"""Which of a baseline's modes are followed, and on which channels."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from msgspec import Struct
+
+from swaywatch.diagnosis.baseline import Baseline
+from swaywatch.features.peaks import find_peaks
+from swaywatch.features.spectra import CELL_BINS, CELL_HZ
+from swaywatch.signals import WINDOW_S, Direction
+
+MOST_VIEWS = 6
+MOST_MODES_IN_VIEW = 4
+_LEAST_PROMINENCE = float(np.log(2.5))
+_SAME_VIEW_COHERENCE = 0.6
+# A mode heard for fewer cycles is placed too roughly, and would later seem to have moved.
+_FEWEST_CYCLES = 210
+
+
+class Track(Struct, frozen=True):
+    """A mode, as one view sees it. `prominence` is in log power."""
+
+    view: int
+    frequency_hz: float
+    prominence: float
+
+
+class View(Struct, frozen=True):
+    """Channels that look in one direction, whose spectra are summed."""
+
+    names: tuple[str, ...]
+    direction: Direction | None
+
+
+class Atlas(Struct, frozen=True):
+    views: tuple[View, ...]
+    tracks: tuple[Track, ...]
+
+
+def survey(baseline: Baseline) -> Atlas:
+    """Choose the views and the modes to follow."""
+    names = [channel.name for channel in baseline.channels]
+    views: list[View] = []
+    tracks: list[Track] = []
+    lowest_hz = _FEWEST_CYCLES / (baseline.windows * WINDOW_S)
+    for view in _views(baseline):
+        logs = summed(baseline.log_power, [names.index(name) for name in view.names])
+        peaks = [p for p in find_peaks(logs, baseline.windows) if p[1] >= _LEAST_PROMINENCE]
+        # High, faint peaks are as often a floor or a machine as the frame.
+        faint = max((prominence for _, prominence in peaks), default=0.0) / 4
+        peaks = [p for p in peaks if p[1] >= faint and p[0] >= lowest_hz][:MOST_MODES_IN_VIEW]
+        if peaks and len(views) < MOST_VIEWS:
+            tracks += [Track(len(views), *peak) for peak in peaks]
+            views.append(view)
+    return Atlas(tuple(views), tuple(tracks))
+
+
+def _views(baseline: Baseline) -> list[View]:
+    """One view for each stated direction; other channels are grouped by moving together."""
+    channels = baseline.channels
+    sideways = any(channel.direction != "z" for channel in channels)
+    directions: tuple[Direction, ...] = ("x", "y") if sideways else ("z",)
+    views = [View(tuple(c.name for c in channels if c.direction == d), d) for d in directions]
+    left = [i for i, channel in enumerate(channels) if channel.direction is None]
+    if left:
+        cross = baseline.mean_cross()
+        weights = (CELL_BINS * (CELL_HZ > 0.5) / CELL_HZ)[: len(cross)]
+        shared = np.tensordot(weights, np.abs(cross), 1)
+        levels = np.sqrt(shared.diagonal()) + 1e-30
+        alike = shared / np.outer(levels, levels) >= _SAME_VIEW_COHERENCE
+    while left:
+        loudest = max(left, key=lambda i: levels[i])
+        group = [i for i in left if i == loudest or alike[loudest, i]]
+        views.append(View(tuple(channels[i].name for i in group), None))
+        left = [i for i in left if i not in group]
+    return [view for view in views if view.names]
+
+
+def summed(log_powers: np.ndarray, columns: Sequence[int]) -> np.ndarray:
+    return np.asarray(np.logaddexp.reduce(log_powers[:, columns].astype(float), axis=1))

@@ -1,0 +1,101 @@
+"""Modes that vanish, move apart or could be taken for each other, through the whole diagnosis."""
+
+import numpy as np
+import pytest
+
+from support.site import Site, ramp, states
+from support.swaying import FRAME, Swaying
+from swaywatch.signals import Channel
+
+DAY = 24 * 60
+ROOF = (Channel("roof"),)
+
+
+@pytest.fixture
+def site():
+    return Site(Swaying(seed=3), baseline=15)
+
+
+def test_a_mode_that_vanishes_while_the_others_sway_alarms(site):
+    site.building.modes = FRAME[1:]
+    assert "normal" not in states(site.run(45)[10:])
+    assert "vanished" in site.alerts[0].reason
+    site.acknowledge()
+    assert states(site.run(40)) == {"alarm"}
+
+
+def test_heavy_damage_that_lowers_each_mode_differently_alarms(site):
+    after = site.run(45, scale=np.array([0.6, 0.6, 0.62, 0.8, 0.8, 0.9]))
+    assert "normal" not in states(after[8:])
+    assert site.last.state == "alarm"
+
+
+def test_a_tall_building_is_watched_too():
+    tower = Swaying(((0.22, 1), (0.7, 0.7), (1.3, 0.5)), ROOF, damping=0.012, rate_hz=20.0)
+    site = Site(tower, baseline=40)
+    assert "alarm" not in states(site.run(120))
+    assert site.run(35, scale=0.95)[-1].state == "alarm"
+
+
+def test_a_higher_mode_that_vanishes_is_not_normal(site):
+    site.building.modes = FRAME[:-1]
+    assert states(site.run(40)[12:]) == {"watch"}
+    assert "no longer heard" in site.last.reason
+
+
+@pytest.mark.parametrize("mode", [0, 3])
+def test_one_mode_that_drops_by_itself_alarms(site, mode):
+    site.run(40, scale=np.where(np.arange(len(FRAME)) == mode, 0.935, 1))
+    assert site.last.state == "alarm"
+    assert "natural frequency near" in site.last.reason
+
+
+def test_a_mode_that_fades_is_not_taken_to_have_moved_to_a_neighbours_place():
+    modes = ((2.4, 0.9), (5.0, 1))
+    site = Site(Swaying(modes, ROOF, noise=0.3), baseline=15)
+    site.building.modes = ((2.4, 1.5), (5.0, 0.3))
+    site.run(60)
+    assert not site.alerts
+
+
+@pytest.mark.parametrize("first_hz", [0.83, 0.87])
+def test_a_slow_fan_beside_a_towers_first_mode_raises_no_alarm_and_hides_no_loss(first_hz):
+    modes = tuple((hz * first_hz / 1.2, *sizes) for hz, *sizes in FRAME)
+    site = Site(Swaying(modes, damping=0.015, rate_hz=20.0), baseline=40)
+    fans = [(first_hz * share, 40) for share in ramp(0.91, 0.86, 70)]
+    assert "alarm" not in states(site.run(70, fan=fans))
+    assert site.run(35, scale=0.95, fan=fans[-1])[-1].state == "alarm"
+
+
+def test_a_very_slow_mode_is_followed_only_once_it_has_been_heard_for_long_enough():
+    tower = Swaying(((0.22, 1), (0.8, 0.7), (1.3, 0.5)), ROOF, damping=0.02, rate_hz=20.0)
+    seen = Site(tower, baseline=DAY, learn=False).run(45)
+    lowest_hz = [seen[minute].measures.modes[0].baseline_hz for minute in (8, 44)]
+    assert lowest_hz == pytest.approx([0.8, 0.22], rel=0.05)
+
+
+@pytest.mark.parametrize("rise", [1.12, 1.17, 1.22])
+def test_a_risen_first_mode_is_not_taken_for_a_fallen_second(rise):
+    school = Swaying(((4.5, 1), (12.3, 0.2)), ROOF, damping=0.04)
+    site = Site(school, baseline=30)
+    school.modes = ((4.5, 1), (12.3, 0.0))  # lost in the noise, as on a still night
+    site.run(40, scale=ramp(1, rise, 40))
+    found_hz = [one.measures.modes[0].frequency_hz for one in site.run(40, scale=rise)]
+    assert "alarm" not in states(site.seen)
+    assert found_hz[-1] == pytest.approx(4.5 * rise, rel=0.02)
+
+
+@pytest.mark.parametrize("scale", [(0.65, 0.95), (0.55, 0.9), (0.75, 1.0)])
+def test_a_soft_storey_that_lowers_little_but_the_first_mode_alarms_with_its_size(scale):
+    site = Site(Swaying(((4.7, 1), (14.0, 0.6)), ROOF), baseline=30)
+    after = site.run(22, scale=np.array(scale))
+    assert "normal" not in states(after[2:]) and site.last.state == "alarm"
+    assert site.last.measures.modes[0].frequency_hz == pytest.approx(4.7 * scale[0], rel=0.02)
+
+
+def test_a_machine_too_slow_to_be_subtracted_is_not_taken_for_a_fallen_first_mode():
+    tower = Swaying(((0.85, 1), (2.6, 0.7), (4.6, 0.5)), ROOF, damping=0.04, rate_hz=20.0)
+    site = Site(tower, baseline=40)
+    tower.modes = ((0.85, 0.2), *tower.modes[1:])
+    site.run(28, fan=(0.66, 40))
+    assert not site.alerts
