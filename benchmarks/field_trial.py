@@ -80,7 +80,7 @@ def rows(results: Results, level: int) -> dict[str, str]:
 @click.option("--buildings", default=60, show_default=True)
 @click.option("--days", type=int, help="Healthy days of each building.  [default: 15; roof: 0]")
 @click.option("--rate", "rate_hz", default=50, show_default=True)
-@click.option("--seed", default=700_000, show_default=True, help="Tune below 100,000.")
+@click.option("--seed", default=750_000, show_default=True, help="Tune below 100,000.")
 @click.option("--jobs", type=int)
 @click.option("--scheduler", help="A Dask scheduler's address.")
 @click.option("--cache", type=click.Path(path_type=Path), default="out/field-trial")

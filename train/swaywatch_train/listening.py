@@ -14,6 +14,7 @@ from swaywatch.diagnosis.baseline import Baseline, learn
 from swaywatch.diagnosis.frequency.tracking import HEARD
 from swaywatch.diagnosis.monitor import stored_baseline
 from swaywatch.errors import InputError
+from swaywatch.features.hum import Hum
 from swaywatch.features.peaks import audibility, log_power
 from swaywatch.features.spectra import Spectrum, spectrum
 from swaywatch.reporting import reading
@@ -80,13 +81,15 @@ def _placed(building: Building, columns: list[Channel], place: str) -> tuple[Cha
 
 def _spectra(sources: list[Source], most: int) -> Iterator[Spectrum]:
     """The first sound, calm windows in which the building can be heard."""
+    hum = Hum()
     with Acquisition(sources, stop=Event()) as stream:
         for seen, item in enumerate(stream):
             if most <= 0 or seen > 10 * MOST_WINDOWS:
                 return
             if not isinstance(item, Window) or item.shaking or not item.channels:
                 continue
-            if len(item.sound_columns) == len(item.channels) and is_heard(heard := spectrum(item)):
+            sound = len(item.sound_columns) == len(item.channels)
+            if sound and is_heard(heard := spectrum(item, hum)):
                 most -= 1
                 yield heard
 

@@ -14,6 +14,7 @@ from swaywatch.diagnosis.frequency.learning import Learning
 from swaywatch.diagnosis.model import Model
 from swaywatch.diagnosis.settings import Settings
 from swaywatch.errors import InputError
+from swaywatch.features.hum import Hum
 from swaywatch.features.spectra import spectrum
 from swaywatch.signals import WINDOW_S, Channel, Window
 
@@ -36,6 +37,7 @@ class VibrationJudge:
         self._settings = settings
         self._frequencies = Frequencies(settings.baseline_minutes, memory.frequencies)
         self._examiner = Examiner(settings, model, memory.examiner)
+        self._hum = Hum()
         self._restarted = True
         self._channels: tuple[Channel, ...] = ()
         self._unfamiliar = False
@@ -90,7 +92,7 @@ class VibrationJudge:
         step, heard, baseline = Step(), None, known.baseline
         names, strangers = self._match(window)
         if not window.shaking and window.sound_columns:
-            heard = spectrum(window)
+            heard = spectrum(window, self._hum)
             step = self._frequencies.follow(heard, names)
             self._unfamiliar = step.unfamiliar or (self._unfamiliar and not step.usable)
 

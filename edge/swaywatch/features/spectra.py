@@ -6,6 +6,7 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
+from swaywatch.features.hum import Hum
 from swaywatch.features.tones import subtract_tones, taper
 from swaywatch.signals import WINDOW_S, Channel, Window
 
@@ -102,8 +103,8 @@ def _preparation(length: int) -> tuple[np.ndarray, np.ndarray]:
     return line, (window * scale).astype(np.float32)[:, None]
 
 
-def spectrum(window: Window) -> Spectrum:
-    """Transform the channels that have no fault."""
+def spectrum(window: Window, hum: Hum | None = None) -> Spectrum:
+    """Transform the channels that have no fault. One `hum` serves consecutive windows."""
     sound = window.sound_columns
     samples = window.samples if len(sound) == len(window.channels) else window.samples[:, sound]
     line, weights = _preparation(len(samples))
@@ -116,6 +117,8 @@ def spectrum(window: Window) -> Spectrum:
     bins = min(int(USABLE_SHARE * len(samples)), int(CELL_EDGES[-1]))
     # With the default norm, numpy would transform in double precision, at three times the cost.
     coefficients = np.fft.rfft(samples, axis=0, norm="forward")[:bins].astype(np.complex64, "C")
+    if hum is not None:
+        hum.subtract(coefficients)
     subtract_tones(coefficients)
     channels = tuple(window.channels[i] for i in sound)
     return Spectrum(window.end_s, channels, coefficients, window.temperature_c)

@@ -4,6 +4,7 @@ A tone is subtracted rather than masked, because its leakage would bury a mode b
 """
 
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -19,6 +20,14 @@ _RING = np.array([1.0] * 6 + [0.0] * 5 + [1.0] * 6, np.float32) / 12
 _SUSPECT_RATIO = 12.0
 # A mode is random, so one sinusoid leaves much of it unexplained; a tone leaves only noise.
 _PURE_RATIO = 20.0
+
+
+class Line(NamedTuple):
+    """A sinusoid at a fractional bin. `purity` is its power over what it leaves in a near bin."""
+
+    centre: float
+    power: float
+    purity: float
 
 
 @lru_cache(maxsize=4)
@@ -50,40 +59,60 @@ def _trials() -> tuple[np.ndarray, np.ndarray]:
     return offsets, (shapes / np.linalg.norm(shapes, axis=1, keepdims=True)).conj()
 
 
+def summed_power(coefficients: np.ndarray) -> np.ndarray:
+    parts = coefficients.view(np.float32)
+    return np.asarray(np.square(parts) @ np.ones(parts.shape[1], np.float32))
+
+
 def subtract_tones(coefficients: np.ndarray) -> None:
     """Remove steady sinusoids, in place, from tapered FFT coefficients (bins by channels)."""
-    parts = coefficients.view(np.float32)
     tried: list[int] = []
     while len(tried) < MOST_TONES:
-        power = np.square(parts) @ np.ones(parts.shape[1], np.float32)
-        found = [k for k in _suspects(power) if k not in tried][: MOST_TONES - len(tried)]
+        peaks = suspects(summed_power(coefficients), _SUSPECT_RATIO)
+        found = [k for k in peaks if k not in tried][: MOST_TONES - len(tried)]
         tried += found
         # A tone that has gone may uncover a weaker one that its leakage hid.
         if not sum(_subtract(coefficients, k) for k in found):
             return
 
 
-def _suspects(power: np.ndarray) -> list[int]:
+def suspects(power: np.ndarray, ratio: float) -> list[int]:
+    """The peaks that stand this far above the bins around them, the strongest first."""
     if len(power) <= LOWEST_TONE_BIN + len(_RING):
         return []
-    high = power > _SUSPECT_RATIO * np.convolve(power, _RING, "same")
+    high = power > ratio * np.convolve(power, _RING, "same")
     high[:LOWEST_TONE_BIN] = high[-len(_RING) :] = False
     tops = [int(k) for k in np.flatnonzero(high) if power[k] >= max(power[k - 1], power[k + 1])]
     return sorted(tops, key=lambda k: -power[k])
 
 
 def _subtract(coefficients: np.ndarray, peak: int) -> bool:
+    line = fit_line(coefficients, peak)
+    if line is None or line.purity < _PURE_RATIO:
+        return False
+    remove_line(coefficients, line.centre)
+    return True
+
+
+def fit_line(coefficients: np.ndarray, peak: int) -> Line | None:
+    """The one sinusoid that best explains the bins around `peak`, if it lies near that bin."""
     near = coefficients[peak - _FIT : peak + _FIT + 1]
     offsets, filters = _trials()
     explained = (np.abs(filters @ near) ** 2).sum(axis=1)
     best = int(explained.argmax())
-    left_over = (np.vdot(near, near).real - explained[best]) / (2 * _FIT)
-    if not 0 < best < len(offsets) - 1 or explained[best] < _PURE_RATIO * left_over:
-        return False
-    below, top, above = explained[best - 1 : best + 2]
+    if not 0 < best < len(offsets) - 1:
+        return None
+    below, top, above = explained[best - 1 : best + 2].tolist()
+    left_over = (float(np.vdot(near, near).real) - top) / (2 * _FIT)
     centre = peak + offsets[best] + (below - above) / (below - 2 * top + above) / (2 * _STEPS)
+    return Line(float(centre), top, top / max(left_over, top * 1e-9))
+
+
+def remove_line(coefficients: np.ndarray, centre: float) -> None:
+    """Subtract, in place, the sinusoid at this fractional bin, with its leakage."""
+    peak = round(centre)
+    near = coefficients[peak - _FIT : peak + _FIT + 1]
     shape = _response(np.arange(peak - _FIT, peak + _FIT + 1) - centre)
     amplitudes = shape.conj() @ near / np.vdot(shape, shape).real
     low, high = max(peak - _REACH, 0), min(peak + _REACH + 1, len(coefficients))
     coefficients[low:high] -= np.outer(_response(np.arange(low, high) - centre), amplitudes)
-    return True
