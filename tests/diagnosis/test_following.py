@@ -1,11 +1,18 @@
 """Modes that vanish, move apart or could be taken for each other, through the whole diagnosis."""
 
+import re
+
 import numpy as np
 import pytest
 
 from support.site import Site, ramp, states
 from support.swaying import FRAME, Swaying
+from swaywatch.diagnosis.monitor import Monitor, Settings
 from swaywatch.signals import Channel
+from swaywatch_sim.building import load_building
+from swaywatch_sim.conditions import Field
+from swaywatch_sim.stream import Stream
+from swaywatch_sim.structure import Structure
 
 DAY = 24 * 60
 ROOF = (Channel("roof"),)
@@ -99,3 +106,28 @@ def test_a_machine_too_slow_to_be_subtracted_is_not_taken_for_a_fallen_first_mod
     tower.modes = ((0.85, 0.2), *tower.modes[1:])
     site.run(28, fan=(0.66, 40))
     assert not site.alerts
+
+
+def test_a_mode_that_a_rough_draft_cannot_place_has_not_vanished():
+    # Ten minutes of this frame blur its sway and its twist into one lopsided peak.
+    seed = 750031
+    stream = Stream(Structure(load_building("g5"), seed=seed), Field(temperature=True), seed, 50)
+    monitor = Monitor(Settings(DAY, classifier=None), None)
+    seen = [monitor.assess(stream.sense(stream.advance(), 25)) for _ in range(70)]
+    assert states(seen) == {"learning"}
+    assert int(re.search(r"(\d+) of", seen[-1].reason)[1]) > 60
+
+
+def test_a_mode_that_vanishes_during_learning_is_named():
+    site = Site(Swaying(seed=3), baseline=DAY, learn=False)
+    site.run(50)
+    site.building.modes = FRAME[1:]
+    site.run(45)
+    assert re.search(r"frequency near 1\.[12]\d Hz.* has vanished", site.alerts[0].reason)
+
+
+def test_learning_finishes_without_a_higher_peak_of_its_first_minutes():
+    site = Site(Swaying(seed=3), baseline=150, learn=False)
+    site.run(20)
+    site.building.modes = FRAME[:-1]
+    assert site.run(170)[-1].state == "normal" and not site.alerts

@@ -94,7 +94,8 @@ def change(known: FrequencyMemory, step: Step, end_s: float) -> Change | None:
         return None
     drop = loss.latest
     if step.vanished:
-        subject = reasons.frequencies(known.atlas, drop.tracks)
+        atlas, track = step.vanished
+        subject = reasons.frequencies(atlas, [track])
         return Change("change", f"The building's {subject} has vanished, while it still sways.")
     if not step.outcome.confirmed:
         return None

@@ -37,6 +37,10 @@ class Atlas(Struct, frozen=True):
     views: tuple[View, ...]
     tracks: tuple[Track, ...]
 
+    def is_first(self, track: int) -> bool:
+        """Whether this track is the lowest of its view."""
+        return track == 0 or self.tracks[track - 1].view != self.tracks[track].view
+
 
 def survey(baseline: Baseline) -> Atlas:
     """Choose the views and the modes to follow."""

@@ -58,13 +58,16 @@ class FrequencyMemory(Struct):
 
 @dataclass(frozen=True, slots=True)
 class Step:
-    """What one window gave. It is `usable` when the building was heard in it."""
+    """What one window gave. It is `usable` when the building was heard in it.
+
+    A `vanished` track comes with its atlas, which an alarm during learning replaces.
+    """
 
     usable: bool = False
     unfamiliar: bool = False
     jumped: bool = False
     outcome: Outcome | None = None
-    vanished: bool = False
+    vanished: tuple[Atlas, int] | None = None
 
 
 class Frequencies:
@@ -155,7 +158,8 @@ class Frequencies:
         outcome = self._detector.update(row)
         jumped = reading.strange or levels.height(outcome.now, row) > _JUMP
         gone = memory.hearing.count_missing(memory.atlas, reading)
-        return Step(True, False, jumped, outcome, gone is not None and self._lose(gone))
+        vanished = (memory.atlas, gone) if gone is not None and self._lose(gone) else None
+        return Step(True, False, jumped, outcome, vanished)
 
     def _lose(self, track: int) -> bool:
         """Open a loss for a vanished mode, unless the last alarm has covered it."""
@@ -217,11 +221,13 @@ class Frequencies:
         return None
 
     def _steady(self, step: Step, learning: Learning) -> bool:
-        change = self.memory.change
-        if change is None or step.outcome is None:
+        change, atlas = self.memory.change, self.memory.atlas
+        if change is None or atlas is None or step.outcome is None:
             return True
+        # A higher peak that has gone was as likely a machine, and may never come back.
+        vanishing = any(atlas.is_first(track) for track in self.memory.hearing.missing)
         unsettled = change.lasted or change.rise.lasted or learning.strayed or step.jumped
-        return not (unsettled or self.memory.fresh_windows < 7 or self.memory.hearing.missing)
+        return not (unsettled or self.memory.fresh_windows < 7 or vanishing)
 
     def _adopt(self, learning: Learning) -> bool:
         """Follow the baseline learned so far, if it has modes, keeping what has been measured."""

@@ -49,7 +49,7 @@ class Hearing(Struct):
                 self.vanished.remove(i)
             if self.missed[i] == _MISSED_ALARM and i not in self.vanished:
                 others = any(f and view == views[i] for f, view in zip(found, views, strict=True))
-                if others and views.index(views[i]) == i:
+                if others and atlas.is_first(i):
                     self.vanished.append(i)
                     gone = i
         return gone

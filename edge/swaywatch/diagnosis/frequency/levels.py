@@ -105,7 +105,7 @@ def groups(atlas: Atlas) -> list[Group]:
         Group((i,), max(_LONE_MODE_MARGIN, _TONE_PULL_HZ / atlas.tracks[i].frequency_hz))
         for i in clear
     ]
-    first = tuple(i for i in clear if views.index(views[i]) == i)
+    first = tuple(i for i in clear if atlas.is_first(i))
     if len(first) > 1 and all(view.direction for view in atlas.views):
         found.append(Group(first, _LONE_MODE_MARGIN))
     return found

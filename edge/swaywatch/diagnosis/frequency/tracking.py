@@ -62,6 +62,10 @@ def _padded(curve: np.ndarray) -> np.ndarray:
     return padded
 
 
+def _top_at(response: np.ndarray, centre: int) -> float:
+    return float(max(response[max(centre - 4, 0) : centre + 5].tolist()))
+
+
 class _Wavelet:
     """One mode's matched filter. Its response is 1 on the baseline, at no shift."""
 
@@ -119,7 +123,11 @@ class _Wavelet:
         return None if stayed else top
 
     def surely_absent(self, response: np.ndarray, centre: int) -> bool:
-        return bool(max(response[max(centre - 4, 0) : centre + 5].tolist()) < self._absent_below)
+        return _top_at(response, centre) < self._absent_below
+
+    def may_overlook(self, response: np.ndarray, centre: int) -> bool:
+        """Whether the mode seems to be there, but this wavelet is too rough to place it."""
+        return self._present_above > _STILL_THERE and _top_at(response, centre) > _PRESENT_MATCH
 
     def loudness(self, curve: np.ndarray, steps: int) -> float:
         """The log power at the mode's top, less the baseline's."""
@@ -181,7 +189,7 @@ class Tracker:
         heard = CLEARLY_HEARD if any(look.unmistakable for look in looks) else 0.0
         for look in looks:
             heard = heard if heard >= CLEARLY_HEARD else max(heard, audibility(look.logs))
-        loudness, strange = [], False
+        loudness, strange, unfound = [], False, np.ones(len(shifts), bool)
         for look in looks if heard >= faintest else ():
             wavelets = self._wavelets[look.view]
             trust = self._trust[look.view]
@@ -197,13 +205,14 @@ class Tracker:
                 if steps is not None:
                     shifts[i] = steps * GRID_STEP
                     loudness.append(wavelet.loudness(look.curve, round(steps)))
+                unfound[i] = steps is None and not wavelet.may_overlook(response, centre)
                 absent += wavelet.surely_absent(response, centre)
             if absent > len(wavelets) / 2 and audibility(look.logs) > CLEARLY_HEARD:
                 strange |= _common_shift(look.responses, trust) < _DOWN - _NEAR
         # The quieter of the modes that are heard set what to expect, as excitation has any colour.
         quieter = sorted(loudness)[: (len(loudness) + 1) // 2]
         expected = self._expected + (min(sum(quieter) / len(quieter), 0) if quieter else -np.inf)
-        return Reading(shifts, np.isnan(shifts) & (expected > _EXPECTED_PROMINENCE), heard, strange)
+        return Reading(shifts, unfound & (expected > _EXPECTED_PROMINENCE), heard, strange)
 
     def _lowest_mode(self, look: _Look, centre: int) -> tuple[int, bool]:
         """Where to seek a view's first mode, and whether it has only now left the others.
