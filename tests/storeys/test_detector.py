@@ -253,3 +253,11 @@ def test_a_slight_skew_of_one_floor_is_no_loss_to_quiet_sensors(delay_ms):
     stream = stream.fork(*(Skew(channel=name, delay_ms=delay_ms) for name in ("X1", "Y1")))
     detector = StoreyDetector(storey_model(load_building("tower")), baseline)
     assert watch(detector, stream.seek(2000), 96)[-1].score < 0.6
+
+
+def test_unusual_loads_on_a_tower_are_no_loss_of_all_its_columns():
+    stream, baseline = learned("tower", 2, 750010, 50)
+    detector = StoreyDetector(storey_model(load_building("tower")), baseline)
+    loss = harm(Loss("columns", 0.2, tuple(range(1, 13))), at_minute=1700)
+    readings = watch(detector, stream.fork(loss).seek(1620), 128)
+    assert max(reading.score for reading in readings[7:80]) < 1 and readings[-1].changed

@@ -19,6 +19,8 @@ LEAST_NARROW_LOSS = 0.11
 # Unusual loads move the whitened spectra by nearly this much, in ways that the model cannot
 # follow. Where members carry little, as beams do beside infill, that would read as a large loss.
 LEAST_TRACE = 0.6
+# In a frame taller than this, their effect adds up, like a loss of all columns or of all beams.
+TALL_STOREYS = 6
 NAMING_Z = 4.0
 # The lead in z², twice a log-likelihood, by which one explanation beats another.
 CLEAR_LEAD = 6.0
@@ -82,6 +84,8 @@ class Patterns:
         # What a uniform change would do as well leaves no trace.
         own = clearest - np.outer(clearest[0], clearest[0]) / clearest[0, 0]
         traces = np.sqrt(np.maximum(((losses @ own) * losses).sum(axis=1), 1e-6))
+        everywhere = [place.member is not None and not place.storeys for place in self.places]
+        traces[everywhere] /= max(slots.storeys / TALL_STOREYS, 1)
         narrow = LEAST_NARROW_LOSS / np.sqrt(abs(losses).sum(axis=1))
         self.least = np.maximum(np.maximum(narrow, LEAST_TRACE / traces), LEAST_LOSS)
 
