@@ -15,6 +15,7 @@ from swaywatch.broker import connection
 from swaywatch.config import is_loopback
 from swaywatch.errors import InputError
 from swaywatch_dashboard.config import WebConfig
+from swaywatch_dashboard.people.rights import UNNAMED, Visitor
 
 MIN_PASSWORD_LENGTH = 8
 GUESSES_A_MINUTE = 10
@@ -58,6 +59,12 @@ def read_password(web: WebConfig) -> bytes | None:
     return password.encode()
 
 
+def visitor(request: Request) -> Visitor:
+    """Who is asking. A handler shows nothing of a site unless `visitor(request).sees(site)`."""
+    asking: Visitor = request.scope["user"]
+    return asking
+
+
 class Guard:
     """ASGI middleware: HTTP Basic with any user name, and the headers of every response."""
 
@@ -71,6 +78,7 @@ class Guard:
                 MutableHeaders(scope=message).update(HEADERS)
             await send(message)
 
+        scope["user"] = UNNAMED
         await (self._refusal(Request(scope)) or self._app)(scope, receive, send_with_headers)
 
     def _refusal(self, request: Request) -> Response | None:

@@ -1,0 +1,1 @@
+"""Who uses the dashboard, and what they did: accounts, inspections and commands to nodes."""
