@@ -57,6 +57,15 @@ def read(
     return Recording(origin, chosen, name=name)
 
 
+def read_each(source: RecordingLike, **given: Any) -> list[Recording]:
+    """As `read`, but each file, or each set-up in a file, is a recording of its own."""
+    origin, options, name = locate(source, **given)
+    chosen = yamlfile.convert(options, ReadOptions, name)
+    if not isinstance(origin, Sequence):
+        return [Recording(origin, chosen, name=name)]
+    return [Recording(paths, chosen) for _, paths in files.group(origin)]
+
+
 def locate(
     source: RecordingLike, **given: Any
 ) -> tuple[Sequence[Path] | Reader, dict[str, Any], str]:

@@ -16,6 +16,8 @@ from swaywatch.signals import Channel, Kind, Position
 
 MAX_CHANNELS = 256
 MAX_NAME_LENGTH = 64
+# A DS18B20 holds 85 °C until its first conversion, and Arduino's library gives -127 for no answer.
+NO_READING_C = (85.0, -127.0)
 
 
 class ChannelEntry(Struct, frozen=True, forbid_unknown_fields=True):
@@ -37,7 +39,8 @@ class Input:
     Its values times `scale` are in `unit`, or in SI when nothing says otherwise. With no `kind`
     it measures nothing that the node knows. Unless it is a `default`, an entry must ask for it.
     `heading` is a second name, such as a table's whole header cell. A `clock` is never a channel.
-    `guess` is the likely unit, used when nobody states a known one.
+    `guess` is the likely unit, used when nobody states a known one. `why` tells a user why it is
+    left out, or else how its unit is known.
     """
 
     name: str
@@ -49,6 +52,7 @@ class Input:
     heading: str = ""
     clock: bool = False
     guess: str | None = None
+    why: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,13 +73,22 @@ class ChannelMap:
         return self.convert(raw[:, self.columns])
 
     def convert(self, chosen: np.ndarray) -> np.ndarray:
-        """As `apply`, for samples that hold `columns` alone. They are never changed in place."""
+        """As `apply`, for samples that hold `columns` alone. They are never changed in place.
+
+        A thermometer's codes for "no reading" become NaN.
+        """
         dtype = np.float32 if chosen.dtype == np.float32 else np.float64
         samples = np.ascontiguousarray(chosen, dtype)
         if (self.scales != 1).any():
             samples = samples * self.scales.astype(dtype)
         if self.offsets.any():
             samples = samples + self.offsets.astype(dtype)
+        for column, channel in enumerate(self.channels):
+            if channel.kind == "temperature":
+                codes = (np.abs(samples[:, column, None] - NO_READING_C) < 0.005).any(axis=1)
+                if codes.any():
+                    samples = samples.copy()
+                    samples[codes, column] = np.nan
         return samples
 
 
@@ -90,7 +103,9 @@ def select_channels(
     `place` starts error messages, and `unit` serves inputs that state none. The result has the
     `channels`, and `apply(raw)` turns raw (samples, inputs) into SI (samples, channels).
     """
-    source_unit = None if unit is None else _unit(unit, None, f"{place}: unit")
+    source_unit = (
+        None if unit in (None, units.UNKNOWN) else _unit(unit or "", None, f"{place}: unit")
+    )
     if entries is None:
         usable = [number for number, raw in enumerate(inputs) if raw.default and raw.kind]
         entries = [ChannelEntry(input=number) for number in usable]
@@ -112,7 +127,7 @@ def select_channels(
         raw = inputs[column]
         kind, chosen = _kind_and_unit(entry, raw, source_unit, here)
         if chosen is None:
-            chosen = _unit(raw.guess or "", kind, here)
+            chosen = _unit(raw.guess or "m/s^2", kind, here)
             guessed.append(column)
         if kind == "acceleration":
             direction = cast(Direction, entry.direction[-1]) if entry.direction else raw.direction
@@ -179,6 +194,8 @@ def _kind_and_unit(
     entry: ChannelEntry, raw: Input, source_unit: units.Unit | None, place: str
 ) -> tuple[Kind, units.Unit | None]:
     """The entry's unit comes first, then the input's, then the source's. None means: guess."""
+    if entry.unit == units.UNKNOWN and entry.floor is None:
+        return "acceleration", None
     if entry.unit is not None:
         unit = _unit(entry.unit, entry.kind, f"{place}.unit")
         kind = entry.kind or (raw.kind if raw.kind and _suits(unit, raw.kind) else unit.kind)
@@ -194,6 +211,8 @@ def _kind_and_unit(
             return source_unit.kind, source_unit
     # A floor brings drift and its alarm, which must not rest on a guessed calibration.
     if raw.guess and kind == raw.kind and (raw.unit is None or entry.floor is None):
+        return kind, None
+    if raw.unit and stated is None and kind == raw.kind == "acceleration" and entry.floor is None:
         return kind, None
     if raw.unit is not None:
         raise InputError(

@@ -1,12 +1,14 @@
 """What every file format offers."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
 
 import numpy as np
 
+from swaywatch.errors import InputError
 from swaywatch.io.channels import Input
 
 CHUNK_VALUES = 2**15
@@ -45,7 +47,8 @@ class Reader(Protocol):
     """A file whose header has been read. It holds no file open.
 
     `inputs` describes its columns. `start_s` is the first sample's time in seconds since 1970
-    UTC, or None when the file has no dates.
+    UTC, or None when the file has no dates. It may also have `notes`: sentences on how it was
+    read, and on what it holds beside its `inputs`.
     """
 
     name: str
@@ -82,12 +85,31 @@ class ArrayReader:
     rate_hz: float
     samples: np.ndarray
     start_s: float | None = None
+    notes: tuple[str, ...] = ()
 
     def chunks(self, columns: Sequence[int], skip_s: float = 0.0) -> Iterator[Chunk]:
         rows, step = len(self.samples), chunk_rows(len(self.inputs))
         for row in range(0, rows, step):
             samples = self.samples[row : row + step, columns]
             yield Chunk(row / self.rate_hz, self.rate_hz, samples, (row + len(samples)) / rows)
+
+
+@contextmanager
+def library_errors(path: Path | str, format_name: str) -> Iterator[None]:
+    """Around the import and the calls of a format's library, which may be missing or fail."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except ModuleNotFoundError as error:
+        raise InputError(
+            f"{path}: reading {format_name} needs the `formats` extra ({error.name} is missing). "
+            'In a clone of swaywatch, run: pip install ".[formats]"'
+        ) from error
+    except Exception as error:  # libraries raise many kinds on a damaged file
+        raise InputError(
+            f"{path}: not a valid {format_name} file ({str(error)[:200]}). Export it again."
+        ) from error
 
 
 def chunk_rows(columns: int) -> int:

@@ -8,6 +8,9 @@ import numpy as np
 
 from swaywatch.quantities import QUANTITIES, Kind
 
+# What an input's `unit` is when its file says nothing, and what a user may say of any column.
+UNKNOWN = "unknown"
+
 
 @dataclass(frozen=True, slots=True)
 class Unit:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from swaywatch.errors import InputError
-from swaywatch.io.reader import HEAD_ROWS, MAX_COLUMNS, chunk_rows
-from swaywatch.io.table.reader import Rows, Table
+from swaywatch.io.reader import HEAD_ROWS, MAX_COLUMNS, Hints, Reader, chunk_rows
+from swaywatch.io.table.reader import Rows, Table, TableReader
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,6 +17,32 @@ class Matrix:
     rows: int
     headings: tuple[str, ...]
     read: Callable[[Sequence[int], int, int], Iterator[np.ndarray]]
+
+
+def in_memory(headings: Sequence[str], array: np.ndarray) -> Matrix:
+    """`array` is samples by `headings`, or the samples of one."""
+    array = array.reshape(len(array), len(headings))
+
+    def read(columns: Sequence[int], first: int, step: int) -> Iterator[np.ndarray]:
+        for row in range(first, len(array), step):
+            yield array[row : row + step, columns]
+
+    return Matrix(len(array), tuple(headings), read)
+
+
+def open_table(
+    name: str,
+    matrices: Sequence[Matrix],
+    hints: Hints,
+    rate_hz: float | None = None,
+    start_s: float | None = None,
+    notes: Sequence[str] = (),
+) -> Reader:
+    """Read matrices of one length as a table: their headings tell the time, kinds and units."""
+    reader = TableReader(table_of(name, matrices, rate_hz), hints)
+    reader.start_s = start_s if reader.start_s is None else reader.start_s
+    reader.notes += tuple(notes)
+    return reader
 
 
 def table_of(name: str, matrices: Sequence[Matrix], rate_hz: float | None = None) -> Table:

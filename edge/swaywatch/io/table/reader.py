@@ -59,6 +59,7 @@ class TimeColumn:
 class TableReader:
     def __init__(self, table: Table, hints: Hints) -> None:
         self.name, self._table = table.name, table
+        self.notes: tuple[str, ...] = ()
         if len(table.headings) > MAX_COLUMNS:
             raise InputError(
                 f"{self.name}: {len(table.headings)} columns, but the limit is {MAX_COLUMNS}. "
