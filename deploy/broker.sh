@@ -5,6 +5,9 @@ umask 027
 
 ETC=${MOSQUITTO_DIR:-/etc/mosquitto}
 OWN=$ETC/swaywatch
+# A file for each open enrolment, named by its login: `1 ACCOUNT UNTIL OPTION...`, where 1 is the
+# format's version.
+ENROLMENTS=$OWN/enrolments
 SHIPPED=$(dirname "$0")/mosquitto
 NAME='[A-Za-z0-9_-]{1,64}'
 # The nodes are left alone for years, and an expired certificate would silence them all.
@@ -19,13 +22,17 @@ Usage: sudo $0 COMMAND
   add SITE/NODE [--home-assistant] [--reads NODE]...
                    Make a node's account, and print its password. --reads lets it read
                    the samples of a forwarder at the same site.
-  add NAME [--home-assistant]
-                   Make an account that reads every site, and writes to none.
-  remove ACCOUNT   End an account.
+  add NAME [--home-assistant] [--dashboard]
+                   Make an account that reads every site. Only the one named dashboard,
+                   or one with --dashboard, also sends commands and receives files.
+  list             Show every account, and every open enrolment.
+  revoke ACCOUNT   Cut an account off at once. Its rights wait for its next enrolment.
+  remove ACCOUNT   Cut an account off at once, and forget it.
   upgrade          Give every account the rights that this version needs. Passwords and
                    your own rules are kept.
 
 Adding an account again replaces its rights and its password; --keep-password keeps that.
+To enrol a node with no password to carry over, run: sudo swaywatch invite SITE/NODE
 END
 }
 
@@ -90,31 +97,50 @@ setup() {
     chmod 644 "$conf"
     upgrade
     if booted; then systemctl restart mosquitto; fi
-    echo "The broker listens on port 8883. Give each node $OWN/ca.crt as its ca_file."
+    echo "The broker listens on port 8883. Enrol each node with: swaywatch invite SITE/NODE"
 }
 
 lock() {
     [ -f "$OWN/acl" ] || refuse "the broker is not set up. Run: $0 setup HOST"
     exec 9<"$OWN"
     flock 9
+    now=$(date +%s)
+    end_enrolments '$3 <= now'
 }
 
 read_account() {
-    lock
     account=${1:-}
     matches "$account" "$NAME(/$NAME)?" && ! matches "$account" '-.*' ||
         refuse "'$account': an account is SITE/NODE or NAME, of letters, digits, _ and -."
 }
 
-has_password() { cut -d: -f1 "$OWN/passwords" | grep -qxF "$account"; }
+# No account's name has a dot, so these logins are never taken for one.
+read_login() {
+    login=${1:-}
+    matches "$login" 'enrol\.[0-9a-f]{16}' || refuse "'$login': not an enrolment's login."
+}
+
+# From the standard input, as arguments show in the list of processes.
+read_password() {
+    read -r password && matches "$password" '[0-9a-f]{32,64}' ||
+        refuse "the password must be 32 to 64 hexadecimal digits, on one line."
+}
+
+has_password() { cut -d: -f1 "$OWN/passwords" | grep -qxF "$1"; }
 
 grant() { rights="$rights
 topic $*"; }
 
-# Replace the account's paragraph by `rights`.
+# The rules of the account $1, each after a new line, less those that revoked it.
+rights_of() {
+    awk -v own="user $1" '{ sub(/\r$/, "") } $1 == "user" { mine = $0 == own }
+        mine && $1 == "topic" && $0 != "topic deny #" { printf "\n%s", $0 }' "$OWN/acl"
+}
+
+# Replace the paragraph of the account $1 by the rules $2.
 write_rights() {
-    awk -v RS= -v ORS='\n\n' -F '\n' -v own="user $account" '$1 != own' "$OWN/acl" >"$OWN/acl.new"
-    [ -z "$rights" ] || echo "user $account$rights" >>"$OWN/acl.new"
+    awk -v RS= -v ORS='\n\n' -F '\n' -v own="user $1" '$1 != own' "$OWN/acl" >"$OWN/acl.new"
+    [ -z "$2" ] || echo "user $1$2" >>"$OWN/acl.new"
     install_acl
 }
 
@@ -130,32 +156,49 @@ install_acl() {
         part=shipped "$SHIPPED/acl" part=passwords "$OWN/passwords" part=acl "$OWN/acl.new")
     [ -z "$missing" ] || printf '\n%s\n' "$missing" >>"$OWN/acl.new"
     share "$OWN/acl.new"
+    sync "$OWN/acl.new"
     mv "$OWN/acl.new" "$OWN/acl"
-    # Not `systemctl reload`, which needs a /bin/kill that a minimal system lacks.
-    if booted && systemctl --quiet is-active mosquitto; then
-        systemctl kill --signal HUP mosquitto
-    fi
+    reload
 }
 
-# Mosquitto hashes a file, which keeps the password out of the list of processes.
+# Mosquitto then checks every open connection again, and ends those whose password has changed.
+reload() {
+    if booted; then
+        # Not `systemctl reload`, which needs a /bin/kill that a minimal system lacks.
+        ! systemctl --quiet is-active mosquitto || systemctl kill --signal HUP mosquitto
+        return
+    fi
+    file=$(awk '$1 == "pid_file" { print $2 }' "$ETC/mosquitto.conf" 2>/dev/null) || true
+    pid=$(cat "$file" 2>/dev/null) || true
+    # The file outlasts a broker that was killed, and its number may be another program's by now.
+    if grep -qs mosquitto "/proc/${pid:-0}/cmdline"; then kill -HUP "$pid"; fi
+}
+
+# Give the account $1 the password $2, or none. Mosquitto hashes a file, which keeps the password
+# out of the list of processes.
 write_password() {
     (
         umask 077
         : >"$OWN/passwords.new"
-        if [ -n "$1" ]; then
-            echo "$account:$1" >"$OWN/passwords.new"
+        if [ -n "$2" ]; then
+            echo "$1:$2" >"$OWN/passwords.new"
             mosquitto_passwd -U "$OWN/passwords.new" >&2
         fi
-        awk -F: -v own="$account" '$1 != own' "$OWN/passwords" >>"$OWN/passwords.new"
+        awk -F: -v own="$1" '$1 != own' "$OWN/passwords" >>"$OWN/passwords.new"
     )
     share "$OWN/passwords.new"
     chmod 600 "$OWN/passwords.new"
+    sync "$OWN/passwords.new"
     mv "$OWN/passwords.new" "$OWN/passwords"
 }
 
-add() {
-    read_account "$@"
-    shift
+forget() {
+    write_password "$1" ''
+    write_rights "$1" ''
+}
+
+# Sets `rights` and `keep` from the options of `account`.
+read_options() {
     site=${account%/*} node=${account#*/} rights='' keep=''
     if [ "$site" = "$account" ]; then
         for leaf in state history alert event status; do grant read "swaywatch/+/+/$leaf"; done
@@ -167,6 +210,7 @@ add() {
         --keep-password:*) keep=yes ;;
         --home-assistant:*/*) grant write "homeassistant/device/$site/swaywatch-$node/config" ;;
         --home-assistant:*) grant readwrite 'homeassistant/#' ;;
+        "--dashboard:$site") grant write 'swaywatch/+/+/command' ;;
         --reads:*/*)
             matches "${2:-}" "$NAME" || refuse "--reads takes the name of a node at the site $site."
             grant read "swaywatch/$site/$2/raw"
@@ -176,25 +220,113 @@ add() {
         esac
         shift
     done
+}
+
+add() {
+    lock
+    read_account "$@"
+    shift
+    read_options "$@"
     password=
-    if [ -z "$keep" ] || ! has_password; then
+    if [ -z "$keep" ] || ! has_password "$account"; then
         password=$(openssl rand -hex 16)
-        write_password "$password"
+        write_password "$account" "$password"
     fi
-    write_rights
+    write_rights "$account" "$rights"
     [ -z "$password" ] || echo "$password"
 }
 
-remove() {
+list() {
+    lock
+    cat "$ENROLMENTS"/* 2>/dev/null | awk -v now="$now" -f "$SHIPPED/list-accounts.awk" \
+        part=passwords "$OWN/passwords" part=acl "$OWN/acl" part=enrolments - | LC_ALL=C sort
+}
+
+read_known_account() {
     read_account "$@"
-    has_password || refuse "$account: there is no such account."
+    list | cut -d' ' -f1 | grep -qxF "$account" || refuse "$account: there is no such account."
+}
+
+# The rule also stops a node that logs in by a certificate.
+revoke() {
+    read_known_account "$@"
+    lock
+    end_enrolments '$2 == account'
+    rights=$(rights_of "$account")
+    grant deny '#'
+    write_password "$account" ''
+    write_rights "$account" "$rights"
+}
+
+remove() {
+    read_known_account "$@"
+    lock
+    end_enrolments '$2 == account'
+    forget "$account"
+}
+
+# End the enrolments whose line meets the awk condition $1.
+end_enrolments() {
+    for open in "$ENROLMENTS"/*; do
+        [ -f "$open" ] || continue
+        if awk -v now="$now" -v account="${account:-}" "{ exit !($1) }" "$open"; then
+            rm "$open"
+            forget "${open##*/}"
+        fi
+    done
+}
+
+# The last three commands serve `swaywatch invite`.
+
+# invite LOGIN UNTIL ACCOUNT [OPTION]...: a login that can only ask for that account.
+invite() {
+    read_login "$1"
+    until=$2
+    read_account "$3"
+    shift 3
+    read_options "$@"
+    read_password
+    lock
+    end_enrolments '$2 == account'
+    mkdir -p "$ENROLMENTS"
+    echo "1 $account $until $*" >"$ENROLMENTS/$login"
     rights=''
-    write_password ''
-    write_rights
+    grant write "swaywatch-enrol/$login/request"
+    grant read "swaywatch-enrol/$login/answer"
+    grant deny "swaywatch/$login/+"
+    write_password "$login" "$password"
+    write_rights "$login" "$rights"
+}
+
+# claim LOGIN: end the enrolment, and give its account the password. With no options in the
+# enrolment, the account keeps its rights, as a new card must still read its forwarders.
+claim() {
+    read_login "$1"
+    read_password
+    lock
+    [ -f "$ENROLMENTS/$login" ] || refuse "this enrolment has expired, or has been used."
+    read -r _ account _ options <"$ENROLMENTS/$login"
+    # shellcheck disable=SC2086
+    read_options $options
+    [ -n "$options" ] || rights=$(rights_of "$account")
+    end_enrolments '$2 == account'
+    write_password "$account" "$password"
+    write_rights "$account" "$rights"
+}
+
+# Print a new password for the login that answers enrolments.
+desk() {
+    lock
+    password=$(openssl rand -hex 16) rights=''
+    grant read 'swaywatch-enrol/+/request'
+    grant write 'swaywatch-enrol/+/answer'
+    write_password enrol.desk "$password"
+    write_rights enrol.desk "$rights"
+    echo "$password"
 }
 
 case ${1:-} in
-setup | add | remove | upgrade)
+setup | add | list | revoke | remove | upgrade | invite | claim | desk)
     command -v mosquitto_passwd >/dev/null && command -v openssl >/dev/null ||
         refuse "install the broker first: sudo apt-get install mosquitto openssl"
     [ -w "$ETC" ] || refuse "$ETC cannot be written. Run this with sudo."

@@ -24,16 +24,20 @@ class ShippedBroker(Broker):
         shipped = (self.folder / "conf.d" / "swaywatch.conf").read_text()
         (self.folder / "mosquitto.conf").write_text(
             f"user {getpass.getuser()}\npersistence_location {self.folder}/\n"
+            f"pid_file {self.folder}/pid\n"
             + shipped.replace("listener 8883", f"listener {self.port} 127.0.0.1").replace(
                 "listener 1883", f"listener {self.plain_port}"
             )
         )
 
+    @property
+    def environment(self):
+        return {"MOSQUITTO_DIR": str(self.folder), "PATH": f"{self.programs}:{os.environ['PATH']}"}
+
     def script(self, *arguments, code=0):
-        path = f"{self.programs}:{os.environ['PATH']}"
         result = subprocess.run(
             [ROOT / "deploy" / "broker.sh", *arguments],
-            env=os.environ | {"MOSQUITTO_DIR": str(self.folder), "PATH": path},
+            env=os.environ | self.environment,
             capture_output=True,
             text=True,
         )
@@ -42,6 +46,9 @@ class ShippedBroker(Broker):
 
     def add(self, account, *options):
         self.login(account)["password_file"].write_text(self.script("add", account, *options))
+
+    def accounts(self):
+        return {name: rest for name, *rest in map(str.split, self.script("list").splitlines())}
 
     def enrol_as_first_released(self, more=""):
         """Put back the access list of version 0.1.0, which had no paragraph for a plain node."""

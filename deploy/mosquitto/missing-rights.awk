@@ -35,8 +35,18 @@ END {
     for (r = 1; r <= n; r++) {
         line = rule[r]
         # A reader proves its subscription by an echo.
-        if (line == "topic read swaywatch/+/+/alert")
+        if (line == "topic read swaywatch/+/+/alert") {
             need(owner[r], "topic readwrite swaywatch/_/_/echo")
+            need(owner[r], "topic read swaywatch/+/+/health")
+        }
+        # Only a dashboard writes to the nodes, and reads their files.
+        if (line == "topic write swaywatch/+/+/command" ||
+            (line == "topic read swaywatch/+/+/alert" && owner[r] == "dashboard")) {
+            need(owner[r], "topic write swaywatch/+/+/command")
+            need(owner[r], "topic read swaywatch/+/+/reply")
+            need(owner[r], "topic read swaywatch/+/+/upload")
+            need(owner[r], "topic write swaywatch/+/+/download")
+        }
         # A node tells the forwarders that it reads what it has received.
         if (line ~ /^topic read swaywatch\/[^\/+]+\/[^\/+]+\/raw$/)
             need(owner[r], "topic write " substr(line, 12, length(line) - 14) "receipt")

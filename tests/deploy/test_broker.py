@@ -1,6 +1,5 @@
 """The shipped configuration, ACL and script, on a real Mosquitto."""
 
-import signal
 import ssl
 import uuid
 
@@ -8,6 +7,7 @@ import pytest
 from paho.mqtt.publish import multiple
 
 from swaywatch.broker import connection
+from swaywatch.broker.link import Link, LinkError
 from swaywatch.broker.subscription import READERS_ECHO
 from swaywatch.mqtt import homeassistant
 from swaywatch.sources import raw
@@ -23,6 +23,7 @@ def fleet(tmp_path_factory, request):
     for account in ("a/floor-2", "a/floor-3", "b/roof", "dashboard"):
         broker.add(account)
     broker.add("homeassistant", "--home-assistant")
+    broker.add("second", "--dashboard")
     with broker:
         yield broker
 
@@ -46,8 +47,46 @@ def test_a_node_announces_only_itself_to_home_assistant_and_only_if_allowed(flee
         assert not accepted(discovery_topic("b", "roof"))
 
 
+def test_only_a_dashboard_sends_to_a_node_and_reads_its_files(fleet):
+    inward, outward = ("command", "download"), ("reply", "upload", "health")
+    with (
+        fleet.subscribe("#", **fleet.login("a/floor-3")) as node,
+        fleet.subscribe("#", **fleet.login("homeassistant")) as reader,
+        fleet.subscribe("#", **fleet.login("second")) as dashboard,
+    ):
+        for account in ("homeassistant", "a/floor-3", "a/roof", "dashboard", "second"):
+            with fleet.writer(account) as accepted:
+                taken = {
+                    leaf for leaf in inward + outward if accepted(f"swaywatch/a/floor-3/{leaf}")
+                }
+            allowed = {"dashboard": inward, "second": inward, "a/floor-3": outward}
+            assert taken == set(allowed.get(account, ()))
+        wait_for(lambda: len(node.texts("download")) == 2)
+        wait_for(lambda: reader.texts("health") and dashboard.texts("health"))
+    for heard, leaves in ((node, inward), (reader, ["health"]), (dashboard, outward)):
+        assert {message.topic.split("/")[-1] for message in heard.received} == set(leaves)
+
+
+@pytest.mark.parametrize(("command", "listed"), [("revoke", "revoked"), ("remove", None)])
+def test_an_account_that_is_ended_is_cut_off_at_once(fleet, command, listed):
+    fleet.add("c/roof", "--reads", "ground")
+    login = fleet.config(**fleet.login("c/roof"))
+    wait_for(lambda: refusal(login) is None)
+    assert fleet.accounts()["c/roof"] == ["node", "active", "reads", "ground"]
+    stolen, other = Link(login, "stolen"), Link(fleet.config(**fleet.login("b/roof")), "other")
+    stolen.open(), other.open()
+    fleet.script(command, "c/roof")
+    with pytest.raises(LinkError):
+        wait_for(lambda: stolen.turn(0.1) is None)
+    assert refusal(login).code == "login"
+    assert fleet.accounts().get("c/roof", [None, None])[1] == listed
+    other.publish("swaywatch/b/roof/echo", b"x", "tag")
+    assert wait_for(lambda: other.turn(0.1)[0])[0].refusal is None
+    stolen.close(), other.close()
+
+
 @pytest.mark.parametrize("account", ["dashboard", "homeassistant"])
-def test_a_reader_writes_to_no_node(fleet, account):
+def test_a_reader_speaks_for_no_node(fleet, account):
     with fleet.writer(account) as accepted:
         for node in ("a/roof", account, f"{account}/{account}"):
             assert not any(accepted(f"swaywatch/{node}/{leaf}") for leaf in LEAVES)
@@ -149,7 +188,6 @@ def test_accounts_change_without_a_restart_and_outlast_a_second_setup(tmp_path):
     with broker:
         assert broker.script("add", "a/roof-2", "--keep-password") == ""
         broker.script("remove", "a/roof")
-        broker.signal(signal.SIGHUP)
         wait_for(lambda: refusal(broker.config(**broker.login("a/roof"))))
         with broker.writer("a/roof-2") as accepted:
             assert accepted("swaywatch/a/roof-2/state")
@@ -169,11 +207,12 @@ def test_an_upgrade_gives_an_enrolled_fleet_its_rights_and_keeps_the_rest(tmp_pa
         with broker.writer("a/floor-2") as accepted:
             assert accepted("swaywatch/a/floor-2/alert") == (version == "2.0")
         broker.script("upgrade")
-        broker.signal(signal.SIGHUP)
         with broker.writer("a/floor-2") as accepted:
             wait_for(lambda: accepted("swaywatch/a/floor-2/echo"))
             assert accepted("swaywatch/a/floor-2/alert")
             assert accepted("extra/a/floor-2")
+            for leaf in ("health", "reply", "upload"):
+                assert accepted(f"swaywatch/a/floor-2/{leaf}")
             assert not accepted("lamp")
         with broker.writer("a/roof") as accepted:
             assert accepted("lamp")
@@ -181,6 +220,7 @@ def test_an_upgrade_gives_an_enrolled_fleet_its_rights_and_keeps_the_rest(tmp_pa
             assert not accepted("swaywatch/a/floor-2/echo")
         with broker.writer("dashboard") as accepted:
             assert accepted(READERS_ECHO)
+            assert accepted("swaywatch/a/roof/command") and accepted("swaywatch/a/roof/download")
     upgraded = acl.read_text()
     assert upgraded.startswith(before)
     broker.script("upgrade")
@@ -197,7 +237,9 @@ def test_an_upgrade_gives_an_enrolled_fleet_its_rights_and_keeps_the_rest(tmp_pa
         ("add", "a/b", "--reads", "#"),
         ("add", "a/b", "--reads"),
         ("add", "dashboard", "--reads", "b"),
+        ("add", "a/b", "--dashboard"),
         ("remove", "nobody"),
+        ("revoke", "a/nobody"),
         ("setup", "mqtts://host:8883"),
     ],
 )
