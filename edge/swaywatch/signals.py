@@ -49,7 +49,7 @@ class Channel(Struct, frozen=True):
         return not self == other
 
     def __hash__(self) -> int:
-        return hash(self._identity())
+        return hash(self.name)
 
 
 @dataclass(frozen=True, slots=True)

@@ -9,6 +9,7 @@ from threading import Event
 from swaywatch.config import Config
 from swaywatch.runtime import mailbox
 from swaywatch.runtime.commands.base import Reply
+from swaywatch.runtime.gathering import MOST_STATES, gathered
 from swaywatch.runtime.service import PendingCommand, Service, open_service
 from swaywatch.sources.registry import open_sources
 from swaywatch.storage import folder
@@ -32,6 +33,9 @@ def run(config: Config, stop: Event) -> None:
     ):
         publisher = service.publisher
         batches = service.pipeline.follow(sources, stop, config.state_dir / folder.EVENTS)
+        if can_wait:
+            # With what the publisher may lag by, a commit must fit into the outbox.
+            batches = gathered(batches, min(MOST_STATES, config.storage.outbox_messages // 4))
         with closing(batches):
             for messages in batches:
                 if messages:

@@ -8,6 +8,7 @@ from swaywatch.config import Config
 from swaywatch.errors import InputError
 from swaywatch.protocol.messages import Message
 from swaywatch.runtime import checkpoint
+from swaywatch.runtime.gathering import gathered
 from swaywatch.runtime.modelfile import load_checked
 from swaywatch.runtime.pipeline import Pipeline
 from swaywatch.sources.base import Source
@@ -35,7 +36,7 @@ def replay(
             raise InputError(f"{state_dir}: its state is corrupt. Replay into a new folder.")
         pipeline = Pipeline(config, model, store.take_parts(), store.latest)
         pipeline.checkpoint.replay = True
-        for messages in filter(None, pipeline.follow(sources, stop)):
+        for messages in filter(None, gathered(pipeline.follow(sources, stop))):
             rows = store.commit(messages, pipeline.parts())
             if store.failure:
                 raise InputError(f"{state_dir}: {store.failure}. Choose another --state-dir.")

@@ -17,6 +17,7 @@ from swaywatch.protocol.messages import Envelope, Message, StateMessage
 ARRAY_BYTES = 1 << 15
 # More ids than can have been used since the snapshot was written.
 ID_MARGIN = 10_000
+_DIGEST = re.compile("[0-9a-f]{24}")
 
 Parts = Mapping[str, bytes | memoryview]
 M = TypeVar("M", bound=Envelope)
@@ -24,7 +25,7 @@ M = TypeVar("M", bound=Envelope)
 
 def is_content_named(name: str) -> bool:
     """A part that is named by a digest of its content never changes. Any other may."""
-    return re.fullmatch("[0-9a-f]{24}", name) is not None
+    return _DIGEST.fullmatch(name) is not None
 
 
 def pack(data: bytes | memoryview) -> bytes:
