@@ -95,7 +95,7 @@ def test_replay_of_unusable_data_is_never_normal(tmp_path, flaw):
     np.save(tmp_path / "a.npy", samples)
     result = replay("--json", tmp_path / "a.npy")
     assert json_lines(result)[-1]["state"] == "unknown"
-    assert ("shorter than the minute" in json_lines(result)[-1]["reason"]) == (flaw == "short")
+    assert (json_lines(result)[-1]["reason_code"] == "too_short") == (flaw == "short")
     assert "NaN" not in result.stdout.replace("(NaN)", "")
 
 

@@ -176,7 +176,7 @@ def test_a_node_that_lost_both_copies_of_its_state_alerts_and_keeps_the_files(in
     in_alarm.configure(mqtt={"url": broker.url})
     with broker.subscribe() as heard:
         run_to_the_end(in_alarm, heard)
-    assert "were lost" in heard.json("alert")[0]["reason"]
+    assert heard.json("alert")[0]["reason_code"] == "state_lost"
     assert all("corrupt" in message["problems"][0] for message in heard.json("state"))
     assert list(in_alarm.state_dir.glob("damaged-*/node.db"))
 

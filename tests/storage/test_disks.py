@@ -31,14 +31,14 @@ def test_a_full_disk_is_reported_and_a_further_loss_outlasts_a_restart(in_alarm,
         states, (alert,) = heard.json("state"), heard.json("alert")
         assert [message["seq"] for message in states] == list(range(76, 136))
         assert all("the disk is full" in message["problems"][0] for message in states)
-        assert "further loss" in alert["reason"]
+        assert (alert["previous"], alert["cause"]) == ("alarm", "change")
 
         disk("rm", in_alarm.state_dir / "filler")
         in_alarm.add_day((1, 0.8))
         swaywatch(disk, in_alarm, "run")
         (after,) = heard.wait(lambda: heard.json("state")[60:])
     assert (after["seq"], after["problems"]) == (136, [])
-    assert "further loss" in after["reason"]
+    assert (after["state"], after["alarms"]) == ("alarm", alert["alarms"])
     assert len(heard.json("alert")) == 1
 
 
@@ -70,7 +70,7 @@ def test_a_node_that_starts_on_a_read_only_disk_is_never_normal(broker, tmp_path
     assert [message["state"] for message in heard.json("state")] == ["unknown"] * 3
     (alert,) = heard.json("alert")
     assert (alert["previous"], alert["cause"]) == ("normal", "sensor")
-    assert "forgotten an alarm" in alert["reason"]
+    assert alert["reason_code"] == "alarm_may_be_lost"
 
 
 @pytest.mark.parametrize("trouble", ["read-only", "full"])
