@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 POWER_ON = {0x00: 0xAD, 0x01: 0x1D, 0x02: 0xED, 0x29: 0x60, 0x2C: 0x81, 0x2D: 0x01}
+SHADOW = dict(enumerate(b"\x00\x3a\x91\x07\xc4", 0x50))
 FIFO_BYTES = 96 * 3
 EMPTY_ENTRY = b"\x00\x00\x02"
 
@@ -48,11 +49,11 @@ class FakeAdxl355:
         self.fd = self._file.fileno()
         self.temperature_code = 1885
         self.plugged_in = True
-        self.bus_errors = 0
+        self.bus_errors = self.bad_resets = 0
         self.power_on()
 
     def power_on(self) -> None:
-        self.registers = dict(POWER_ON)
+        self.registers = POWER_ON | SHADOW
         self.fifo = b""
         self._overrun = False
         self._began_s, self.frames = 0.0, 0
@@ -84,6 +85,9 @@ class FakeAdxl355:
     def _write(self, address: int, value: int) -> None:
         if (address, value) == (0x2F, 0x52):
             self.power_on()
+            if self.bad_resets:
+                self.bad_resets -= 1
+                self.registers[0x53] = 0xFF
         elif address == 0x2D:
             self.registers[address], self.fifo = value, b""
             self._began_s, self.frames = self._clock(), 0

@@ -44,7 +44,7 @@ class InProcess(adxl355.Adxl355Source):
     def _packets(self, stop):
         chosen = self._options
         return adxl355_fifo.packets(
-            chosen.device, chosen.spi_hz, chosen.rate_hz, chosen.range_g, stop.wait
+            chosen.device, chosen.spi_hz, chosen.rate_hz, chosen.range_g, stop.wait, self._shadow
         )
 
 
@@ -193,3 +193,28 @@ def test_the_default_range_holds_a_roof_in_a_strong_earthquake(clock, wire):
     wire()
     block = next(InProcess({}, CONTEXT).blocks(HandStop(clock, 1)))
     assert block.samples[0, 2] == pytest.approx(2 * 9.80665)  # half of the full scale
+
+
+def test_a_reset_that_spoils_the_shadow_registers_is_tried_again(clock, wire):
+    chip = wire()
+    chip.bad_resets = 4
+    assert len(next(source().blocks(HandStop(clock, 2))).samples)
+    assert chip.registers[0x53] == 0x07
+
+
+def test_spoiled_shadow_registers_are_not_taken_for_the_right_ones_at_the_next_try(clock, wire):
+    chip, sensor = wire(), source()
+    chip.bad_resets = 10
+    for _ in range(2):
+        with pytest.raises(SensorError, match="reset"):
+            next(sensor.blocks(HandStop(clock, 2)))
+    assert len(next(sensor.blocks(HandStop(clock, 2))).samples)
+
+
+@pytest.mark.parametrize(("counts_per_g", "wrong", "right"), [(25_600, 4, 20), (128_000, 20, 4)])
+def test_gravity_tells_an_adxl357_from_an_adxl355(clock, wire, counts_per_g, wrong, right):
+    wire(np.array([[0.6, 0.0, -0.8]]) * counts_per_g)
+    with pytest.raises(SensorError, match=f"`range_g: {right}`"):
+        next(source(range_g=wrong).blocks(HandStop(clock, 1)))
+    block = next(source(range_g=right).blocks(HandStop(clock, 1)))
+    assert np.linalg.norm(block.samples[0]) == pytest.approx(9.80665)

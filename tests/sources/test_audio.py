@@ -7,6 +7,7 @@ from ctypes.util import find_library
 import numpy as np
 import pytest
 
+from swaywatch.io import digiducer
 from swaywatch.sources.audio import Decimator
 from testkit.needs import lacking
 
@@ -107,3 +108,16 @@ def test_decimation_does_not_depend_on_the_reads_and_keeps_clipping_visible():
     pieces = np.concatenate([decimate(piece) for piece in np.split(audio, [7, 300, 301, 5000])])
     assert pieces == pytest.approx(whole, abs=1e-6)
     assert np.mean(np.abs(whole) == 1) > 0.3
+
+
+@pytest.mark.parametrize(
+    ("name", "known"),
+    [
+        ("333D01 00544543667971972: USB Audio (hw:1,0)", True),
+        ("333D01 10544543667971972140623", True),
+        ("333D01 10544543667971972", False),  # cut short
+        ("485B39 200123408388610838861140623", False),  # volts
+    ],
+)
+def test_a_digiducers_formats_0_and_1_give_its_scales(name, known):
+    assert digiducer.scales(name) == ((2**23 / 36679, 2**23 / 71972) if known else None)

@@ -113,3 +113,21 @@ def test_a_wrong_choice_names_the_right_ones(tmp_path, options, message):
     Kernel(tmp_path, SMALL, number=1, name="mpu6050")
     with pytest.raises(SensorError, match=message):
         next(Kernel(tmp_path, ADXL355).blocks(**options))
+
+
+@pytest.mark.parametrize(("own_rate", "rate_hz"), [(True, 250), (False, 200)])
+def test_an_hrtimer_trigger_is_set_to_the_rate(tmp_path, own_rate, rate_hz):
+    timer = {"../trigger7/name": "timer", "../trigger7/sampling_frequency": 100}
+    kernel = Kernel(tmp_path, SMALL, name="bma180", **timer)
+    if not own_rate:
+        (kernel.path / "in_accel_sampling_frequency").unlink()
+    os.write(kernel.pipe, bytes(6))
+    block = next(kernel.blocks(trigger="timer"))
+    assert block.rate_hz == int(kernel.read("../trigger7/sampling_frequency")) == rate_hz
+
+
+def test_an_adxl357_under_the_adxl355s_driver_is_refused(tmp_path):
+    kernel = Kernel(tmp_path, ADXL355, in_accel_scale=0.000038245)
+    os.write(kernel.pipe, adxl355_scan(0, 0, 51_200, 0, 0))
+    with pytest.raises(SensorError, match="ADXL357"):
+        next(kernel.blocks(channels=[{"input": "x"}]))

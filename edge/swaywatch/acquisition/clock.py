@@ -11,6 +11,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from swaywatch import steady
 from swaywatch.signals import WINDOW_S
 
 FIT_SPAN_S = 80.0
@@ -45,7 +46,7 @@ class Host:
     """This computer's clocks. Tests put their own in its place."""
 
     def monotonic(self) -> float:
-        return time.monotonic()
+        return steady.now()
 
     def wall(self) -> float:
         return time.time()

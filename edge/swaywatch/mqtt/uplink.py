@@ -3,7 +3,6 @@
 import logging
 import secrets
 import threading
-import time
 from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
@@ -13,6 +12,7 @@ from itertools import count
 import msgspec
 import numpy as np
 
+from swaywatch import steady
 from swaywatch.broker.link import Answer, Link, LinkError, new_client_id
 from swaywatch.config import Config, MqttConfig
 from swaywatch.signals import Block
@@ -90,7 +90,7 @@ class Uplink:
         """An empty block: it names the sensors, so that a dead one is missed by name."""
         source = self._sources[sensor]
         empty = Block(source.channels, 0, source.rate_hz, np.empty((0, len(source.channels))))
-        self._queue(_Outgoing(sensor, empty, time.monotonic(), last, kept=kept))
+        self._queue(_Outgoing(sensor, empty, steady.now(), last, kept=kept))
 
     def take_receipts(self) -> list[raw.Receipt]:
         return [self._receipts.popleft() for _ in range(len(self._receipts))]
@@ -138,7 +138,7 @@ class Uplink:
 
     def _drop_stale(self) -> None:
         while self._waiting and self._sources[self._waiting[0].sensor].live:
-            age_s = time.monotonic() - self._waiting[0].seen_s
+            age_s = steady.now() - self._waiting[0].seen_s
             if age_s <= STALE_S and self._waiting_bytes <= MAX_WAITING_BYTES:
                 return
             self._say("The broker is not taking samples, so the oldest are being dropped.")
@@ -154,7 +154,7 @@ class Uplink:
             self._put_back(*_halves(item))
             return
         self._in_flight[seq] = replace(item, seq=seq)
-        self._link.publish(self._topic, payload, (seq, time.monotonic()))
+        self._link.publish(self._topic, payload, (seq, steady.now()))
 
     def _encode(self, item: _Outgoing, seq: int) -> bytes:
         block, source = item.block, self._sources[item.sensor]
@@ -167,7 +167,7 @@ class Uplink:
             float(block.start_s),
             float(block.rate_hz),
             item.seen_s,
-            time.monotonic(),
+            steady.now(),
             min([*self._trips_s, 1.0]) if self._trips_s else 0.0,
             isinstance(block, RemoteBlock) and block.dated,
             not source.live,
@@ -201,7 +201,7 @@ class Uplink:
             )
             self._say(self.refusal)
             return
-        self._trips_s.append(time.monotonic() - sent_s)
+        self._trips_s.append(steady.now() - sent_s)
         if answer.nobody_subscribed:
             node = self._config.node
             self._say(f"Nobody reads {self._topic}. List {node} in the judging node's `nodes`.")

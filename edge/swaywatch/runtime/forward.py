@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from threading import Event
 
+from swaywatch import steady
 from swaywatch.acquisition.clock import Host
 from swaywatch.acquisition.readers import Readers
 from swaywatch.acquisition.recorded import RecordedBlocks
@@ -98,7 +99,7 @@ def _recorded(
         if block is None:
             link.announce(index, last=True)
             continue
-        link.add(index, block, time.monotonic())
+        link.add(index, block, steady.now())
         if index == recorded[0]:
             due_s += min(block.end_s - block.start_s, 60.0) / MAX_SPEED
         yield from drained(READ_AHEAD, due_s)

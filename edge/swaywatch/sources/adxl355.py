@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 import numpy as np
 from msgspec import Meta, Struct
 
+from swaywatch import steady
 from swaywatch.io.channels import ChannelEntry, Input, select_channels
 from swaywatch.signals import GRAVITY_M_S2, Block
 from swaywatch.sources import adxl355_fifo as fifo
@@ -23,6 +24,7 @@ TEMPERATURE_AT_25_C, TEMPERATURE_PER_C = 1885, -9.05
 X_MARKER, EMPTY_MARKER = 0x01, 0x02
 WAKE_S = 0.5
 HUNG_WAKES = 60
+ADXL357_SCALE = 5
 
 INPUTS = (
     Input("x", direction="x"),
@@ -35,7 +37,7 @@ INPUTS = (
 class Adxl355Options(Struct, frozen=True, forbid_unknown_fields=True):
     device: str = "/dev/spidev0.0"
     rate_hz: float = 250.0
-    range_g: Literal[2, 4, 8] = 4  # a roof passes 2 g in a strong earthquake
+    range_g: Literal[2, 4, 8, 10, 20, 40] = 4  # a roof passes 2 g in a strong earthquake
     spi_hz: Annotated[int, Meta(ge=100_000, le=10_000_000)] = 1_000_000
     channels: tuple[ChannelEntry, ...] | None = None
 
@@ -55,6 +57,7 @@ class Adxl355Source:
         self._mapping = select_channels(self._options.channels, INPUTS, context.place)
         self.channels = self._mapping.channels
         self.rate_hz = self._options.rate_hz
+        self._shadow = b""
         self._drops = Drops(
             f"The ADXL355 on {self._options.device} lost samples",
             "Lower `rate_hz` or the computer's load, and keep the wires short.",
@@ -67,9 +70,15 @@ class Adxl355Source:
     def blocks(self, stop: Event, resume_s: float | None = None) -> Iterator[Block]:
         tally = Tally(self.channels, self.rate_hz)
         m_s2_per_count = self._options.range_g * GRAVITY_M_S2 / COUNTS_AT_FULL_RANGE
-        rest, aligned = b"", False
+        rest, aligned, checked = b"", False, False
         with closing(self._packets(stop)) as packets:
             for packet in packets:
+                self._shadow = packet.data if packet.kind == fifo.BAD_RESET else b""
+                if self._shadow:
+                    raise SensorError(
+                        f"{self._options.device}: the ADXL355 does not come out of its reset "
+                        "whole. Switch its supply off and on, and check its 3.3 V."
+                    )
                 if packet.kind == fifo.FAILURE:
                     raise SensorError(f"{self._options.device}: {packet.data.decode()}")
                 overrun = packet.kind == fifo.OVERRUN
@@ -79,6 +88,9 @@ class Adxl355Source:
                     self._drops.count("overruns" if overrun else "garbled reads")
                     tally.lose()
                     continue
+                if not checked:
+                    self._check_chip(counts * m_s2_per_count)
+                    checked = True
                 raw = np.empty((len(counts), len(INPUTS)), np.float32)
                 raw[:, :AXES] = counts * m_s2_per_count
                 raw[:, AXES] = (
@@ -93,9 +105,22 @@ class Adxl355Source:
                     seen_s=packet.seen_s,
                 )
 
+    def _check_chip(self, m_s2: np.ndarray) -> None:
+        range_g = self._options.range_g
+        if range_g <= 8 and reads_gravity(m_s2 * ADXL357_SCALE):
+            chip, right_g = "ADXL357", range_g * ADXL357_SCALE
+        elif range_g > 8 and reads_gravity(m_s2 / ADXL357_SCALE):
+            chip, right_g = "ADXL355", range_g // ADXL357_SCALE
+        else:
+            return
+        raise SensorError(
+            f"{self._options.device}: by the gravity that it reads, this is an {chip}. Set "
+            f"`range_g: {right_g}`."
+        )
+
     def _packets(self, stop: Event) -> Generator[Packet, None, None]:
         chosen = self._options
-        settings = chosen.device, chosen.spi_hz, chosen.rate_hz, chosen.range_g
+        settings = chosen.device, chosen.spi_hz, chosen.rate_hz, chosen.range_g, self._shadow.hex()
         # -P keeps the working folder out of its imports. Its own session shields it from Ctrl-C.
         with subprocess.Popen(
             [sys.executable, "-P", "-m", fifo.__name__, *map(str, settings)],
@@ -112,7 +137,8 @@ class Adxl355Source:
                     if select.select([reader.stdout], [], [], WAKE_S)[0]:
                         if not (header := reader.stdout.read(fifo.HEADER.size)):
                             break
-                        kind, seen_s, temperature_code, size = fifo.HEADER.unpack(header)
+                        kind, raw_s, temperature_code, size = fifo.HEADER.unpack(header)
+                        seen_s = steady.at(raw_s, steady.raw)
                         yield Packet(kind, seen_s, temperature_code, reader.stdout.read(size))
                         wakes = 0
             finally:
@@ -122,6 +148,11 @@ class Adxl355Source:
                 reader.kill()
         if not stop.is_set():
             yield Packet(fifo.FAILURE, data=b"the process that reads it ended. See the log.")
+
+
+def reads_gravity(m_s2: np.ndarray) -> bool:
+    """Whether rows of x, y and z hold about 1 g. Only that tells an ADXL355 from an ADXL357."""
+    return bool(0.5 < np.linalg.norm(m_s2.mean(axis=0)) / GRAVITY_M_S2 < 1.5)
 
 
 def decode(data: bytes, aligned: bool) -> tuple[np.ndarray | None, bytes]:

@@ -15,16 +15,19 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, suppress
 from typing import NamedTuple, Protocol, cast
 
+from swaywatch import steady
 from swaywatch.errors import SwaywatchError
 
 IDENTITY, STATUS, TEMPERATURE, FIFO_DATA = 0x00, 0x04, 0x06, 0x11
 FILTER, SYNC, RANGE, POWER_CTL, RESET = 0x28, 0x2B, 0x2C, 0x2D, 0x2F
 IDS = bytes([0xAD, 0x1D, 0xED])
-RESET_CODE = 0x52
+RESET_CODE, RESET_TRIES = 0x52, 5
+SHADOW, SHADOW_BYTES = 0x50, 5
 FIFO_OVERRUN, NVM_BUSY = 0x04, 0x10
 MEASURE, STANDBY = 0x00, 0x01
 RATE_CODES = {500.0: 3, 250.0: 4, 125.0: 5, 62.5: 6}
-RANGE_CODES = {2: 0x81, 4: 0x82, 8: 0x83}
+# The ADXL357 has the same ID and registers, and five times the ranges.
+RANGE_CODES = {2: 0x81, 4: 0x82, 8: 0x83, 10: 0x81, 20: 0x82, 40: 0x83}
 
 FIFO_ENTRIES = 96
 AXES = ENTRY_BYTES = 3
@@ -34,8 +37,8 @@ SILENT_S = 1.0
 SETTLE_S = 0.05
 PIPE_BYTES = 1 << 20  # seven minutes at 250 Hz
 
-SAMPLES, OVERRUN, FAILURE = range(3)
-# A packet's kind, time and temperature, and the length of its data.
+SAMPLES, OVERRUN, FAILURE, BAD_RESET = range(4)
+# A packet's kind, time by the raw clock and temperature, and the length of its data.
 HEADER = struct.Struct("<BdHI")
 
 FIXES = {
@@ -46,7 +49,7 @@ FIXES = {
 
 
 class Packet(NamedTuple):
-    """`data` holds FIFO entries, or a failure's text. `seen_s` is by the monotonic clock."""
+    """`data` holds FIFO entries, a failure's text, or the shadow registers before a bad reset."""
 
     kind: int
     seen_s: float = 0.0
@@ -59,9 +62,17 @@ class Bus(Protocol):
 
 
 def packets(
-    device: str, spi_hz: int, rate_hz: float, range_g: int, stopped: Callable[[float], bool]
+    device: str,
+    spi_hz: int,
+    rate_hz: float,
+    range_g: int,
+    stopped: Callable[[float], bool],
+    shadow: bytes = b"",
 ) -> Iterator[Packet]:
-    """Set the chip up and read it, until it fails or `stopped(seconds)` ends a pause early."""
+    """Set the chip up and read it, until it fails or `stopped(seconds)` ends a pause early.
+
+    `shadow` is what the last try found, if its resets spoiled those registers.
+    """
     import periphery
 
     try:
@@ -69,6 +80,10 @@ def packets(
             # The kernel lets two programs in, and each would get half of the samples.
             fcntl.flock(spi.fd, fcntl.LOCK_EX | fcntl.LOCK_NB)
             chip = _Chip(cast(Bus, spi), stopped)
+            chip.identify()
+            if not chip.reset(shadow := shadow or chip.read(SHADOW, SHADOW_BYTES)):
+                yield Packet(BAD_RESET, data=shadow)
+                return
             chip.start(rate_hz, range_g)
             yield from chip.follow(rate_hz)
             chip.set(POWER_CTL, STANDBY)
@@ -104,12 +119,20 @@ class _Chip:
             fix = "It is another chip, or the signal is poor: shorten the wires or lower `spi_hz`."
         raise SwaywatchError(f"the ID is {found.hex()}, not the ADXL355's. {fix}")
 
+    def reset(self, shadow: bytes) -> bool:
+        """A reset can load the chip's factory settings wrongly, which its shadow registers show.
+
+        Analog Devices' no-OS driver compares them, and Linux's adxl355_core.c tries five times.
+        """
+        for _ in range(RESET_TRIES):
+            self._bus.transfer(bytes([RESET << 1, RESET_CODE]))
+            self._stopped(SETTLE_S)
+            busy = self.read(STATUS, 1)[0] & NVM_BUSY
+            if not busy and self.read(SHADOW, SHADOW_BYTES) == shadow:
+                return True
+        return False
+
     def start(self, rate_hz: float, range_g: int) -> None:
-        self.identify()
-        self._bus.transfer(bytes([RESET << 1, RESET_CODE]))
-        self._stopped(SETTLE_S)
-        if self.read(STATUS, 1)[0] & NVM_BUSY:
-            raise SwaywatchError("the ADXL355 stays in reset. Check its 3.3 V supply.")
         self.set(FILTER, RATE_CODES[rate_hz])
         self.set(RANGE, RANGE_CODES[range_g])
         self.set(SYNC, 0)
@@ -146,7 +169,7 @@ class _Chip:
         return sorted(int.from_bytes(self.read(TEMPERATURE, 2)) & 0xFFF for _ in range(3))[1]
 
 
-def main(device: str, spi_hz: str, rate_hz: str, range_g: str) -> None:
+def main(device: str, spi_hz: str, rate_hz: str, range_g: str, shadow: str) -> None:
     """It ends when the node closes its standard input, or dies."""
 
     def stopped(seconds: float) -> bool:
@@ -155,9 +178,11 @@ def main(device: str, spi_hz: str, rate_hz: str, range_g: str) -> None:
     with suppress(OSError, AttributeError):
         fcntl.fcntl(sys.stdout, fcntl.F_SETPIPE_SZ, PIPE_BYTES)
     with suppress(BrokenPipeError):
-        for packet in packets(device, int(spi_hz), float(rate_hz), int(range_g), stopped):
+        settings = int(spi_hz), float(rate_hz), int(range_g)
+        for kind, seen_s, code, data in packets(device, *settings, stopped, bytes.fromhex(shadow)):
+            raw_s = seen_s - time.monotonic() + steady.raw()
             # Under 4 kB, so that the pipe takes it whole.
-            os.write(sys.stdout.fileno(), HEADER.pack(*packet[:3], len(packet.data)) + packet.data)
+            os.write(sys.stdout.fileno(), HEADER.pack(kind, raw_s, code, len(data)) + data)
 
 
 if __name__ == "__main__":

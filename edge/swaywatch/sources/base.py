@@ -18,7 +18,7 @@ class SensorError(SwaywatchError):
 class RemoteBlock(Block):
     """A block that another process or computer read. Each `device` has a clock of its own.
 
-    `seen_s` is when its last sample was known to exist, by this host's `time.monotonic()`. The
+    `seen_s` is when its last sample was known to exist, by this host's `steady.now()`. The
     times of a `dated` block claim to be UTC. A `recorded` one is part of a recording, however
     fast it came, and `last` marks that recording's end. `missed` counts the sender's messages
     that were lost on the way so far.
@@ -70,5 +70,5 @@ class KeepsStrongMotion(Protocol):
     ) -> list[tuple[Block, Callable[[], None]]]:
         """Blocks in UTC, each with the call that lets its sensor forget it.
 
-        `date_offset_s` turns `time.monotonic()` into UTC, which is right if `clock_ok`.
+        `date_offset_s` turns `steady.now()` into UTC, which is right if `clock_ok`.
         """

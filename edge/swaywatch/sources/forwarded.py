@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from swaywatch import steady
 from swaywatch.signals import Channel
 from swaywatch.sources import raw
 from swaywatch.sources.base import RemoteBlock
@@ -112,7 +113,7 @@ class Forwarded:
 
     def _offset_s(self, sender: _Sender, message: raw.Raw, arrived_s: float) -> float:
         """No wall clock takes part, so neither a step nor a missing NTP server matters."""
-        aged_s = sender.offset_s + CRYSTAL_ERROR * (arrived_s - sender.heard_s)
+        aged_s = sender.offset_s + (CRYSTAL_ERROR + steady.MAX_SLEW) * (arrived_s - sender.heard_s)
         sender.offset_s = min(aged_s, arrived_s - message.sent_s)
         sender.heard_s, sender.trip_s = arrived_s, message.trip_s
         # The way from the broker to here is taken to be as long as the nearest sender's.

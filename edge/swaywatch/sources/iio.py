@@ -17,6 +17,7 @@ from msgspec import Meta, Struct
 
 from swaywatch.io.channels import ChannelEntry, Input, select_channels
 from swaywatch.signals import Block
+from swaywatch.sources.adxl355 import ADXL357_SCALE, reads_gravity
 from swaywatch.sources.base import Context, SensorError
 from swaywatch.sources.counting import Drops, Tally
 
@@ -26,6 +27,7 @@ BLOCK_S = 0.2
 SILENT_S = 5.0
 LOST_AT_PERIODS = 1.75
 TIMESTAMP = "timestamp"
+ADXL355_M_S2 = 0.000038245  # the only scale of its kernel driver
 
 INPUTS = (
     Input("x", direction="x"),
@@ -112,7 +114,7 @@ class IioSource:
         scales, offsets = np.array([device.calibration(name) for name in self._used]).T
         tally, pending = Tally(self.channels, self.rate_hz), b""
         last_ns: int | None = None
-        read_s = time.monotonic()
+        read_s, unchecked = time.monotonic(), _text(device.path / "name") == "adxl355"
         while not stop.is_set():
             if not select.select([descriptor], [], [], 2 * BLOCK_S)[0]:
                 if time.monotonic() - read_s > SILENT_S:
@@ -129,6 +131,9 @@ class IioSource:
             if not whole:
                 continue
             scans = scans.reshape(-1, size)
+            if unchecked:
+                _refuse_adxl357(device, [fields[name].read(scans) for name in ELEMENTS[:3]])
+                unchecked = False
             raw = np.column_stack([fields[name].read(scans) for name in self._used])
             samples = self._mapping.convert(((raw + offsets) * scales).astype(np.float32))
             # A full buffer drops new scans silently.
@@ -144,6 +149,15 @@ class IioSource:
                     tally.lose()
                 if len(part):
                     yield tally.block(part)
+
+
+def _refuse_adxl357(device: "_Device", axes: list[np.ndarray]) -> None:
+    scale, _ = device.calibration(ELEMENTS[0])
+    if scale == ADXL355_M_S2 and reads_gravity(np.column_stack(axes) * scale * ADXL357_SCALE):
+        raise SensorError(
+            f"{device.path}: by the gravity that it reads, this is an ADXL357, which the kernel "
+            "takes for an ADXL355. Use `type: adxl355` with `range_g: 10`."
+        )
 
 
 def _text(path: Path) -> str | None:
@@ -195,7 +209,11 @@ class _Device:
         if (clock := self.path / "current_timestamp_clock").exists():
             clock.write_text("monotonic\n")
         self._set_trigger(options.trigger)
-        rate_hz = self._set_rate(options.rate_hz)
+        timer = self._timer()
+        rate_hz = self._set_rate(options.rate_hz, timed=timer is not None)
+        if timer is not None:
+            timer.write_text(str(round(rate_hz)))  # older kernels take whole numbers only
+            rate_hz = float(timer.read_text())
         (self._buffer / "length").write_text(str(BUFFER_SCANS))
         if (watermark := self._buffer / "watermark").exists():
             watermark.write_text(str(max(1, round(BLOCK_S * rate_hz))))
@@ -247,13 +265,19 @@ class _Device:
         if (wanted or own) in names:
             current.write_text(f"{wanted or own}\n")
 
-    def _set_rate(self, wanted_hz: float | None) -> float:
+    def _timer(self) -> Path | None:
+        """The rate of an hrtimer trigger, which is then that of the scans. It starts at 100 Hz."""
+        current = _text(self.path / "trigger" / "current_trigger")
+        rates = self.path.parent.glob("trigger*/sampling_frequency")
+        return next((path for path in rates if _text(path.with_name("name")) == current), None)
+
+    def _set_rate(self, wanted_hz: float | None, timed: bool) -> float:
         names = ("in_accel_sampling_frequency", "sampling_frequency")
         setting = next((self.path / name for name in names if (self.path / name).exists()), None)
         if setting is None:
-            if wanted_hz is None:
+            if wanted_hz is None and not timed:
                 raise SensorError(f"{self.path} states no rate. Set `rate_hz` to its trigger's.")
-            return wanted_hz
+            return wanted_hz or WANTED_RATE_HZ
         listed = _text(setting.with_name(f"{setting.name}_available")) or ""
         # "[low step high]" is a range; anything else lists the rates.
         offered = [] if listed.startswith("[") else sorted(map(float, listed.split()))

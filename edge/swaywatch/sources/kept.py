@@ -1,7 +1,6 @@
 """The strong motion that forwarders kept, put into this host's time, and the receipts for it."""
 
 import math
-import time
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -9,6 +8,7 @@ from functools import partial
 
 import numpy as np
 
+from swaywatch import steady
 from swaywatch.signals import Block, TimedBlock
 from swaywatch.sources import raw
 
@@ -62,7 +62,7 @@ class KeptMotion:
 
     def take(self, date_offset_s: float, clock_ok: bool) -> list[tuple[Block, Callable[[], None]]]:
         found: list[tuple[Block, Callable[[], None]]] = []
-        while self._waiting and time.monotonic() > self._waiting[0][2].first_heard_s + SETTLE_S:
+        while self._waiting and steady.now() > self._waiting[0][2].first_heard_s + SETTLE_S:
             node, segment, clock = self._waiting.popleft()
             # One shift for all of a record, or its segments would not join.
             shift_s, error_s = self._shifts.setdefault(
@@ -97,7 +97,7 @@ def _shift(
         if offset_error_s < error_s:
             shift_s = segment.steady_s + offset_s + date_offset_s - segment.start_s
             error_s = offset_error_s
-    now_s = time.monotonic() + date_offset_s
+    now_s = steady.now() + date_offset_s
     if segment.start_s + shift_s > now_s + SETTLE_S:  # a wrong clock must date nothing ahead
         return now_s - UNDATED_AGE_S - segment.start_s, math.inf
     return shift_s, error_s

@@ -1,6 +1,7 @@
 """The `mqtt` source: other nodes' forwarded samples, or slow readings from a plain topic."""
 
 import math
+import time
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from threading import Event
@@ -9,6 +10,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from swaywatch import steady
 from swaywatch.broker.link import Delivery, Link, new_client_id
 from swaywatch.broker.subscription import Subscription
 from swaywatch.config import NAME, MqttConfig, yamlfile
@@ -109,6 +111,7 @@ class MqttSource:
 
     def _block(self, delivery: Delivery) -> Block | None:
         topic, payload, retain, arrived_s, _ = delivery
+        arrived_s = steady.at(arrived_s, time.monotonic)
         if isinstance(self._content, Forwarded):
             return None if retain else self._content.block(topic, payload, arrived_s)
         repeated = retain and self._read_before  # each reconnection repeats the retained one
