@@ -165,7 +165,7 @@ def segment(steady_s, clock_ok):
 def test_kept_motion_is_timed_by_the_better_clock(
     heard_s, steady_s, clock_ok, start_s, trusted, monkeypatch
 ):
-    monkeypatch.setattr(time, "monotonic", lambda: 4000.0)
+    monkeypatch.setattr("swaywatch.steady.now", lambda: 4000.0)
     clock, kept = SenderClock(-math.inf), KeptMotion()
     for own_s in heard_s:
         clock.note(own_s, 5e-5 * own_s, own_s)
