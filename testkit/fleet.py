@@ -1,8 +1,12 @@
 """Messages as any publisher might send them, and a dashboard without a network."""
 
+import asyncio
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from typing import NamedTuple
+from urllib.parse import urlencode
 
 from swaywatch.broker.link import Delivery
 from swaywatch.protocol.earthquake import GRADES
@@ -12,6 +16,7 @@ from swaywatch_dashboard.fleet.links import LEAVES, FeedTrouble
 from swaywatch_dashboard.fleet.store import FleetStore
 from swaywatch_dashboard.notify.sender import Sender
 from swaywatch_dashboard.notify.watchdog import Watchdog
+from swaywatch_dashboard.web.app import build_app
 from swaywatch_dashboard.web.listing import listing
 
 START_S = datetime(2026, 3, 1, 10, tzinfo=UTC).timestamp()
@@ -98,6 +103,19 @@ def topic(message, leaf=None):
     return f"swaywatch/{message['site']}/{message['node']}/{leaf or message['type']}"
 
 
+class WebReply(NamedTuple):
+    status: int
+    headers: dict[str, str]
+    body: bytes
+
+    @property
+    def text(self):
+        return self.body.decode()
+
+    def json(self):
+        return json.loads(self.body)
+
+
 class Bench:
     """A dashboard whose clock stands still, and whose messages are handed to it."""
 
@@ -150,6 +168,33 @@ class Bench:
         for _ in range(max(round(seconds / step_s), 1)):
             self.now_s += min(step_s, seconds)
             self._sender.dispatch(outage_spreading=self._watchdog.check())
+
+    def get(self, address, form=None, headers=None):
+        """As a browser on loopback would. With `form`, it posts those fields."""
+        path, _, query = address.partition("?")
+        sent = {"host": "localhost", "sec-fetch-site": "same-origin"}
+        if form:
+            sent["content-type"] = "application/x-www-form-urlencoded"
+        scope = {
+            "type": "http",
+            "asgi": {"spec_version": "2.4"},
+            "method": "POST" if form else "GET",
+            "path": path,
+            "query_string": query.encode(),
+            "headers": [(k.encode(), v.encode()) for k, v in (sent | (headers or {})).items()],
+        }
+        parts = []
+
+        async def receive():
+            return {"type": "http.request", "body": urlencode(form or {}).encode()}
+
+        async def send(part):
+            parts.append(part)
+
+        with ThreadPoolExecutor(1) as apart:  # a browser may hold this thread's event loop
+            apart.submit(asyncio.run, build_app(self.fleet, None)(scope, receive, send)).result()
+        got = {name.decode(): value.decode() for name, value in parts[0]["headers"]}
+        return WebReply(parts[0]["status"], got, b"".join(part["body"] for part in parts[1:]))
 
     def node(self, site):
         return self.fleet.statuses(site)[0]

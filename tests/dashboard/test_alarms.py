@@ -7,10 +7,8 @@ import itertools
 import re
 
 import pytest
-from starlette.requests import Request
 
 from swaywatch_dashboard.web import export
-from swaywatch_dashboard.web.app import Pages
 from swaywatch_dashboard.web.listing import listing
 from testkit.fleet import START_S, alert, assessment, cause, earthquake, event, iso, placard, state
 
@@ -265,10 +263,8 @@ def test_node_off_the_list_returns_with_a_retained_alarm(bench):
 
 def submit(bench, action, **fields):
     """Posts the form, or with no fields gets it. Gives the status and the page."""
-    scope = {"type": "http", "method": "POST" if fields else "GET", "query_string": b"node=pi"}
-    request = Request(scope | {"path_params": {"site": "a", "action": action}})
-    response = Pages(bench.fleet)._act(request, fields)
-    return response.status_code, response.body.decode()
+    reply = bench.get(f"/buildings/a/{action}?node=pi", fields)
+    return reply.status, reply.text
 
 
 def test_red_placard_stays_on_the_list_until_another_node_has_a_later_one(bench):

@@ -9,12 +9,10 @@ from contextlib import closing
 
 import pytest
 from click.testing import CliRunner
-from starlette.requests import Request
 
 from swaywatch.versions import FormatError
 from swaywatch_dashboard.fleet.rollback import roll_back
 from swaywatch_dashboard.fleet.store import FleetStore
-from swaywatch_dashboard.web.app import Pages
 from testkit import stored
 from testkit.fleet import START_S, Bench, alert, assessment, placard
 
@@ -61,8 +59,7 @@ def test_last_releases_store_opens_with_its_carried_alarm_and_unsent_notices(old
         store = bench.fleet.store
         assert sum(len(store.points(number, 0, 2e9)) for number in (0, 1)) == 150
         assert (len(store.entries(0)), store.identity) == (2, identity)
-        request = Request({"type": "http", "query_string": b"", "path_params": {"site": "tower-a"}})
-        assert b"fell by 8.1%" in Pages(bench.fleet).report(request).body
+        assert "fell by 8.1%" in bench.get("/buildings/tower-a/report").text
         bench.wait(30)
         bench.restart()
         bench.wait(30)

@@ -11,13 +11,11 @@ import time
 import pytest
 from click.testing import CliRunner
 from playwright.sync_api import expect
-from starlette.requests import Request
 
 from swaywatch import config
 from swaywatch.cli import swaywatch
 from swaywatch.runtime import daemon
 from swaywatch_dashboard.config import SiteConfig
-from swaywatch_dashboard.web.app import Pages
 from swaywatch_sim.demo.town import CONDITIONS
 from testkit.broker import Broker, wait_for
 from testkit.dashboard import chromium, publish, running
@@ -256,7 +254,7 @@ def mutated(message, chance):
 
 def test_pages_after_odd_values_in_any_field_still_render(bench, caplog, rounds=25):
     chance = random.Random(1)
-    pages, fleet = Pages(bench.fleet), bench.fleet
+    fleet = bench.fleet
     for number in range(rounds):
         site = f"s{number}"
         verdicts = [full(site, seq, START_S - 9 + seq) for seq in range(3)]
@@ -267,12 +265,13 @@ def test_pages_after_odd_values_in_any_field_still_render(bench, caplog, rounds=
                 message = mutated(message, chance)
             bench.deliver(f"swaywatch/{site}/pi/{leaf}", json.dumps(message).encode())
         if site in fleet.sites:
-            request = Request({"type": "http", "query_string": b"", "path_params": {"site": site}})
-            for render in (pages.building, pages.report, pages.history_csv, pages.log_csv):
-                assert b"<img src=/planted" not in render(request).body or "csv" in render.__name__
+            for page in ("", "/report", "/history.csv", "/log.csv"):
+                reply = bench.get(f"/buildings/{site}{page}")
+                assert reply.status == 200
+                assert "<img src=/planted" not in reply.text or "csv" in page
     bench.wait(600, step_s=200)
-    for render in (pages.fleet, pages.fleet_csv, pages.system):
-        assert render(request).status_code == 200
+    for page in ("/", "/fleet.csv", "/system"):
+        assert bench.get(page).status == 200
     assert "normal" not in {nodes[0].condition for nodes in fleet.buildings()}
     assert not caplog.records
     known = len(fleet.trackers)

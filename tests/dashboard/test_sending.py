@@ -7,13 +7,11 @@ from contextlib import closing
 
 import apprise
 import pytest
-from starlette.requests import Request
 
 from swaywatch.errors import InputError
 from swaywatch_dashboard.config import SiteConfig
 from swaywatch_dashboard.notify import outbox, services
 from swaywatch_dashboard.notify.sender import Sender
-from swaywatch_dashboard.web.app import Pages
 from testkit.broker import free_port, wait_for
 from testkit.recipients import MailServer, Ntfy
 
@@ -44,7 +42,7 @@ def failures(bench):
 
 
 def system_page(bench):
-    return Pages(bench.fleet).system(Request({"type": "http"})).body.decode()
+    return bench.get("/system").text
 
 
 @pytest.mark.parametrize(

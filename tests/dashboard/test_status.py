@@ -3,9 +3,7 @@
 import itertools
 
 import pytest
-from starlette.requests import Request
 
-from swaywatch_dashboard.web.app import Pages
 from testkit.fleet import START_S, Bench, alert, event, iso, state
 
 
@@ -220,7 +218,7 @@ def test_node_that_relearned_after_losing_its_baseline_is_not_normal_until_close
     bench.wait(60)
     bench.state("a", 1, stream="new", baseline={"id": "b2", "from": iso(1e9), "to": iso(1e9)})
     assert bench.node("a").condition == "unknown"
-    page = Pages(bench.fleet).fleet(Request({"type": "http", "query_string": b""})).body.decode()
+    page = bench.get("/").text
     assert "cannot see a change from before" in page
     assert "The reason for normal" not in page
     bench.fleet.close(bench.fleet.sites["a"]["pi"], "The engineer", "No cracks.")

@@ -34,7 +34,6 @@ RETRY_S = 5.0
 THIN_AT_ONCE = 3000
 MAX_ENTRIES_PER_NODE = 10_000
 
-Table = Literal["trackers", "notices", "broker"]
 T = TypeVar("T")
 
 _ADD_POINT = "INSERT OR REPLACE INTO samples VALUES (?, ?, ?, ?, ?, ?)"
@@ -66,7 +65,7 @@ class FleetStore:
         self._failed_s = -RETRY_S
         self._points: list[tuple[Any, ...]] = []
         self._entries: list[tuple[Any, ...]] = []
-        self._values: dict[tuple[Table, int], Struct | None] = {}
+        self._values: dict[tuple[str, int | str], Struct | None] = {}
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         try:
             self._db = self._open()
@@ -103,9 +102,11 @@ class FleetStore:
         self.commit()
         self._db.close()
 
-    def values(self, table: Table, kind: type[T]) -> list[T]:
+    def values(self, table: str, kind: type[T]) -> list[T]:
+        """A feature's own table, in the order of its keys. It is made here if it is missing."""
         decode = msgspec.json.Decoder(kind).decode
         try:
+            self._db.execute(f"CREATE TABLE IF NOT EXISTS {table} (id PRIMARY KEY, body NOT NULL)")
             rows = self._db.execute(f"SELECT body FROM {table} ORDER BY id")
             return [decode(body) for (body,) in rows]
         except msgspec.DecodeError as error:
@@ -113,7 +114,7 @@ class FleetStore:
         except sqlite3.DatabaseError as error:
             raise InputError(self._explain(error)) from error
 
-    def put(self, table: Table, key: int, value: Struct | None) -> None:
+    def put(self, table: str, key: int | str, value: Struct | None) -> None:
         """Save `value` as it is at the next commit; None deletes it."""
         self._values[table, key] = value
 

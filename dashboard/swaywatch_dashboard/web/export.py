@@ -5,6 +5,8 @@ import io
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
 
+from starlette.responses import Response
+
 from swaywatch.protocol.earthquake import GRADES, Assessment
 from swaywatch.protocol.fields import Inspection
 from swaywatch.protocol.messages import AlertMessage, EventMessage
@@ -122,3 +124,8 @@ def log(entries: Sequence[LogEntry]) -> Table:
                 *(received, received, "note", None, None, None, None, what.text, *[None] * 5),
                 *(*_grade(None), *_placard(None)),
             )
+
+
+def download(name: str, table: Table) -> Response:
+    headers = {"Content-Disposition": f'attachment; filename="{name}.csv"'}
+    return Response(as_csv(table), media_type="text/csv", headers=headers)
