@@ -22,7 +22,15 @@ Share = Annotated[float, Meta(ge=0, le=1)]
 
 
 class Exposure(Struct, frozen=True, forbid_unknown_fields=True):
-    """Each `Change` is a share of the natural frequencies, and positive for a rise."""
+    """Each `Change` is a share of the natural frequencies, and positive for a rise.
+
+    They are for each degree warmer, ten times the sway, a storey frozen through, the heaviest rain
+    and the worst storm. `uneven` scatters `per_c` between storeys. `sun_c` warms one face beyond
+    the thermometer, `stored` lets floors' masses drift over weeks, `force_share` is the sway from
+    forces on the floors, and `calm` is what a lull leaves of one direction's loads. `softens` is
+    the fall after shaking of 0.1 g, which returns with the logarithm of time as in Caltech Hall
+    (Williams et al., The Seismic Record 2(4)). The drawn ranges are chosen, not measured.
+    """
 
     per_c: Annotated[float, Meta(ge=-0.005, le=0.005)] | None = None
     uneven: Annotated[float, Meta(ge=0, le=0.5)] = 0.0

@@ -1,4 +1,13 @@
-"""A trained model and its file: a ZIP archive of a manifest, arrays and TFLite networks."""
+"""A trained model and its file: a ZIP archive of a manifest, arrays and TFLite networks.
+
+manifest.json            the `Manifest`, with its `format`; the healthy class comes first
+arrays/wavelet_*.npy     the linear map from features to discriminants
+arrays/forest_*.npy      the trees: roots, children, features, thresholds, votes or values
+arrays/drift_ranges.npy  each feature's least, usual and largest value in training
+arrays/storey_*.npy      the frame's stiffness and mass, for the storey detector
+network.tflite           one float32 row to class probabilities, or to log quantiles of drift
+network-int8.tflite      the same, quantised; the node runs the first
+"""
 
 import hashlib
 import io

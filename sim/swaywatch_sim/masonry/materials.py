@@ -1,4 +1,10 @@
-"""Solid clay bricks in lime mortar: stress-strain laws that crack and crush. Units: N and mm."""
+"""Solid clay bricks in lime mortar: stress-strain laws that crack and crush. Units: N and mm.
+
+The values aim at Table C8.5.I of the commentary to the Italian building code (NTC 2018), read in a
+transcription: E 1200-1800 MPa, compression 2.6-4.3 MPa, shear 0.05-0.13 MPa and 18 kN/m³. The brick
+is weak in tension, so that a loaded pier cracks diagonally. The homogenised masonry is stronger
+than the joints, so that the instrumented pier fails first.
+"""
 
 import numpy as np
 from msgspec import Struct

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     metavar="DIR",
     help="Write report.html and an example here.",
 )
-@click.option("--json", "as_json", is_flag=True, help="Print the accuracies as JSON.")
+@click.option("--json", "as_json", is_flag=True, help="Print `panel`, and `facade` by method.")
 @click.option(
     "--seed", type=options.SEED, default=0, help="Of the noise, the split and the training."
 )

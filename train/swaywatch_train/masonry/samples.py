@@ -1,4 +1,8 @@
-"""Noisy samples of the bricks' strain changes, one from each analysis."""
+"""Noisy samples of the bricks' strain changes, one from each analysis.
+
+The noise is a share of the change and, independently, of the dead-load strain, so that a healthy
+wall is noisy too. No analysis is in both the training and the test set.
+"""
 
 from dataclasses import dataclass
 
