@@ -1,10 +1,9 @@
-"""Does a node lose anything when it is killed, cut off, or left running?
+"""Does a node lose anything when it is killed or cut off?
 
-python -m benchmarks.endurance kills | outage | month
+python -m benchmarks.endurance kills | outage
 
 Each trial runs the real `swaywatch run` on the simulated benchmark building, against a private
-Mosquitto. The stream has 8 channels at 50 Hz, a quarter of the usual rate, to save time. Only
-the month runs a model.
+Mosquitto. The stream has 8 channels at 50 Hz, a quarter of the usual rate, to save time.
 """
 
 import json
@@ -14,7 +13,6 @@ import time
 from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
-from subprocess import Popen
 from typing import Any
 
 import click
@@ -165,59 +163,6 @@ def outage(folder: Path, minutes: int) -> Figures:
     }
 
 
-def month(folder: Path, days: int, day: int = DAY, light: bool = False) -> Figures:
-    """Memory and disk writes after the first day, which holds the baseline."""
-    with Broker(folder) as broker, broker.subscribe() as heard:
-        latest: list[Figures] = [{"seq": 0}]
-        sizes: list[int] = []
-
-        def note(_client: Any, _data: Any, message: Any) -> None:
-            latest[0] = json.loads(message.payload)
-            sizes.append(len(message.payload))
-
-        heard.client.message_callback_add("swaywatch/+/+/state", note)
-        if light:
-            home = Home(folder, broker.url, baseline={"minutes": day * 9 // 10})
-            recording = home.add_day((day, 1.0))
-            for number in range(2, 2 * days + 2):
-                (folder / f"day-{number}.npy").hardlink_to(recording)
-        else:
-            home = simulated(folder, broker.url, 2 * days * day, day * 9 // 10, [])
-            home.configure(model="builtin:g5")
-        samples = []
-        with home.process() as node:
-            for number in range(1, days + 1):
-                wait_for(lambda n=number: latest[0]["seq"] >= n * day or node.poll(), PATIENCE_S)
-                assert node.poll() is None, home.log
-                samples.append(usage(node) | {"windows": latest[0]["seq"]})
-                click.echo(f"day {number}: {samples[-1]}", err=True)
-            node.terminate()
-            assert node.wait() == 0, home.log
-    first, last = samples[0], samples[-1]
-    elapsed_days = (last["windows"] - first["windows"]) / DAY
-    stored = sum(path.stat().st_size for path in home.state_dir.rglob("*"))
-    return {
-        "days": days,
-        "resident MB after the first day": round(first["VmRSS"] / 1024, 1),
-        "most growth after it, MB": round(
-            max(sample["VmRSS"] - first["VmRSS"] for sample in samples) / 1024, 2
-        ),
-        "MB written on the first day": round(first["write_bytes"] / 1e6),
-        "MB written a day": round(
-            (last["write_bytes"] - first["write_bytes"]) / elapsed_days / 1e6, 1
-        ),
-        "state folder, MB": round(stored / 1e6, 1),
-        "median state, bytes": sorted(sizes)[len(sizes) // 2],
-        "largest state, bytes": max(sizes),
-    }
-
-
-def usage(process: Popen[bytes]) -> dict[str, int]:
-    text = "".join(Path(f"/proc/{process.pid}/{name}").read_text() for name in ("status", "io"))
-    fields = dict(line.split(":", 1) for line in text.splitlines())
-    return {name: int(fields[name].split()[0]) for name in ("VmRSS", "RssAnon", "write_bytes")}
-
-
 def report(trial: Callable[[Path], Figures]) -> None:
     # Not the temporary folder, which may be in memory and would then count no writes.
     with tempfile.TemporaryDirectory(dir="/var/tmp") as folder:
@@ -241,13 +186,6 @@ def kills_command(count: int, seed: int) -> None:
 @click.option("--days", default=7, show_default=True)
 def outage_command(days: int) -> None:
     report(lambda folder: outage(folder, days * DAY))
-
-
-@main.command("month", help=month.__doc__)
-@click.option("--days", default=30, show_default=True, type=click.IntRange(2))
-@click.option("--light", is_flag=True, help="Two channels at 40 Hz from files, and no model.")
-def month_command(days: int, light: bool) -> None:
-    report(lambda folder: month(folder, days, light=light))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
-"""Short forms of the trials in benchmarks/endurance.py."""
+"""Short forms of the trials in benchmarks/."""
 
-from benchmarks import endurance
+from benchmarks import ageing, endurance
 
 
 def test_kills_and_broker_restarts_lose_nothing(tmp_path):
@@ -25,4 +25,4 @@ def test_everything_arrives_after_a_long_outage(tmp_path):
 
 
 def test_memory_does_not_grow_after_the_baseline(tmp_path):
-    assert endurance.month(tmp_path, days=2, day=150, light=True)["most growth after it, MB"] < 2
+    assert ageing.age(tmp_path, 4, 80, 50, as_live=False)["most growth after two days, MB"] < 2
