@@ -52,7 +52,7 @@ def test_the_release_s_commands_reach_a_later_node(home, release):
     [
         (b'{"version": 900}', "newer swaywatch"),
         (b'{"version": 2, "command": {"action": "evacuate"}}', "evacuate"),
-        (b'{"version":2,"command":{"action":"ack","who":"","note":"","wait_s":1,"x":1}}', "$.x"),
+        (b'{"version":2,"command":{"action":"ack","who":"","note":"","wait_s":1,"x":1}}', "`x`"),
         (b"[" * 9000, "not understand"),
     ],
 )

@@ -74,7 +74,7 @@ class Commands(click.Group):
 def _operator_commands() -> dict[str, Any]:
     from swaywatch.runtime import commands
 
-    return commands.COMMANDS
+    return {name: kind for name, kind in commands.COMMANDS.items() if kind.on_command_line}
 
 
 def _missing_extra(error: ModuleNotFoundError) -> str:

@@ -7,7 +7,7 @@ from msgspec import structs
 
 from swaywatch.cli import text
 from swaywatch.cli.options import config_option
-from swaywatch.config import Config
+from swaywatch.config import Config, overrides
 from swaywatch.diagnosis.reasons import Reason
 from swaywatch.protocol.messages import StateMessage
 from swaywatch.runtime import compose
@@ -79,6 +79,9 @@ def _lines(
         link = f", {head.broker}" if running and head.broker else ""
         yield text.field("Broker", f"{config.mqtt.url}{link}")
         yield text.field("Outbox", f"{overview.waiting:,} waiting, {head.dropped:,} dropped")
+    if config.overridden:
+        path = config.state_dir / overrides.FILE
+        yield text.field("Settings", f"{path} overrides {', '.join(config.overridden)}")
     for index, action in enumerate(overview.actions[-RECENT_ACTIONS:]):
         what = f"{action.action} {action.detail}".strip()
         kept = f" (baseline {action.kept_baseline} kept)" if action.kept_baseline else ""

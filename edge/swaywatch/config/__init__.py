@@ -9,13 +9,14 @@ from urllib.parse import urlsplit
 
 from msgspec import Meta, Struct, structs
 
-from swaywatch.config import yamlfile
+from swaywatch.config import overrides, yamlfile
 from swaywatch.config.building import BuildingConfig
 from swaywatch.errors import InputError
 
 T = TypeVar("T")
 
 NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
+PUBLIC_KEY = re.compile(r"[A-Za-z0-9+/]{43}=")
 DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 DEFAULT_BASELINE_MINUTES = 1440
 MIN_BASELINE_MINUTES = 1
@@ -139,12 +140,19 @@ class _Settings(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     baseline: BaselineConfig = BaselineConfig()
     mqtt: MqttConfig | None = None
     storage: StorageConfig = StorageConfig()
+    command_key: str | None = None
 
 
 class Config(_Settings, frozen=True, kw_only=True):
-    """The checked settings, with absolute paths. Each source checks its own entry."""
+    """The checked settings, with absolute paths. Each source checks its own entry.
+
+    With settings `overridden` from the dashboard, `as_written` is what the file alone says.
+    """
 
     path: Path
+    as_written: "Config | None" = None
+    overridden: dict[str, Any] = {}
+    override_problem: str | None = None
 
     @property
     def folder(self) -> Path:
@@ -190,13 +198,18 @@ def from_raw(raw: Any, path: Path) -> Config:
     if not settings.sources:
         place = yamlfile.where(str(path), raw, "sources")
         raise InputError(f"{place}: the list is empty. Add a source, such as `- type: file`.")
+    if settings.command_key is not None and not PUBLIC_KEY.fullmatch(settings.command_key):
+        raise InputError(
+            f"{yamlfile.where(str(path), raw, 'command_key')}: this is no key. Copy the 44 "
+            "characters that `swaywatch people key` prints on the dashboard's computer."
+        )
     folder = path.absolute().parent
     resolved: dict[str, Any] = {
         "state_dir": folder / settings.state_dir,
         "model": _locate_model(settings.model, folder, yamlfile.where(str(path), raw, "model")),
         "mqtt": settings.mqtt and settings.mqtt.resolved(folder),
     }
-    return Config(**structs.asdict(settings) | resolved, path=path)
+    return overrides.applied(Config(**structs.asdict(settings) | resolved, path=path))
 
 
 def _locate_model(model: str | None, folder: Path, place: str) -> str | None:

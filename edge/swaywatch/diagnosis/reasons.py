@@ -117,6 +117,10 @@ def drill(who: str, note: str) -> Reason:
     return Reason("drill", text.strip())
 
 
+def configured(who: str, changed: str) -> Reason:
+    return Reason("settings_changed", f"{who} changed {changed}.")
+
+
 # The alarm
 
 INSPECT = Reason("inspect", "Have the building inspected.")

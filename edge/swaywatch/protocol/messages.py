@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct, field, structs
+from msgspec import UNSET, Struct, UnsetType, field, structs
 
 from swaywatch.protocol.earthquake import Assessment, Earthquake, Intensity
 from swaywatch.protocol.fields import (
@@ -45,14 +45,18 @@ class Layout(Struct, frozen=True):
 
 
 class Operator(Struct, frozen=True):
-    """The command that caused a message, and who gave it."""
+    """The command that caused a message, and who gave it. One from the dashboard has `order`."""
 
     action: str
     who: str
     note: str = ""
+    order: str | UnsetType = UNSET
 
 
 class Envelope(Struct, frozen=True, kw_only=True, tag_field="type"):
+    """A node that takes orders gives the start of its `command_key`, and a `command_mark` that
+    changes with each new alarm, earthquake or placard."""
+
     schema: int = SCHEMA
     site: str
     node: str
@@ -61,6 +65,8 @@ class Envelope(Struct, frozen=True, kw_only=True, tag_field="type"):
     time: datetime
     clock_ok: bool = True
     version: str | None = None
+    command_key: str | None = None
+    command_mark: str | None = None
 
 
 class Verdict(Envelope, frozen=True, kw_only=True):

@@ -49,7 +49,8 @@ def rounded(value: T, digits: int = DIGITS) -> T:
 
 
 def envelope(config: Config) -> dict[str, Any]:
-    return {"site": config.site, "node": config.node, "version": VERSION, "stream": "", "seq": 0}
+    unnumbered = {"stream": "", "seq": 0, "command_key": None, "command_mark": None}
+    return {"site": config.site, "node": config.node, "version": VERSION, **unnumbered}
 
 
 def verdict(diagnosis: Diagnosis) -> dict[str, Any]:

@@ -2,15 +2,20 @@
 
 import logging
 import time
-from contextlib import closing
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack, closing
+from functools import partial
 from threading import Event
 
 from swaywatch.config import Config
 from swaywatch.runtime import mailbox
-from swaywatch.runtime.commands.base import Reply
+from swaywatch.runtime.commands.base import Command, Reply
+from swaywatch.runtime.commands.configure import Configure
 from swaywatch.runtime.gathering import MOST_STATES, gathered
+from swaywatch.runtime.remote import RemoteControl
 from swaywatch.runtime.service import PendingCommand, Service, open_service
+from swaywatch.runtime.trial import SettingsTrial
+from swaywatch.sources.base import Source
 from swaywatch.sources.registry import open_sources
 from swaywatch.storage import folder
 from swaywatch.systemd import Notifier
@@ -23,13 +28,32 @@ WAIT_S = 0.02
 
 def run(config: Config, stop: Event) -> None:
     """Run until `stop` is set, or until every source has ended and all is delivered."""
+    with ExitStack() as stack:
+        remote, trial = None, SettingsTrial(config)
+        if config.mqtt and config.command_key:
+            remote = RemoteControl(config, config.mqtt, config.command_key)
+            stack.callback(remote.close)
+        while (settings := trial.take_next()) and not stop.is_set():
+            try:
+                _run_with(settings, stop, remote, trial)
+            except Exception as error:
+                if not trial.is_running:
+                    raise
+                trial.go_back(str(error))
+            if trial.is_running:
+                trial.go_back("The node stopped measuring before it had tried them.")
+
+
+def _run_with(
+    config: Config, stop: Event, remote: RemoteControl | None, trial: SettingsTrial
+) -> None:
     sources = open_sources(config)
     can_wait = not any(source.live for source in sources)
     if config.mqtt is None:
         log.warning("%s has no `mqtt:` section, so alerts reach nobody.", config.path)
     with (
         open_service(config, announce=True) as service,
-        closing(_Housekeeping(config, service)) as housekeeping,
+        closing(_Housekeeping(service, sources, remote, trial)) as housekeeping,
     ):
         publisher = service.publisher
         batches = service.pipeline.follow(sources, stop, config.state_dir / folder.EVENTS)
@@ -43,6 +67,8 @@ def run(config: Config, stop: Event) -> None:
                 housekeeping.do()
                 while can_wait and publisher and publisher.lagging and not stop.wait(WAIT_S):
                     housekeeping.do()
+                if trial.wants_restart:
+                    return
         if publisher and not stop.is_set():
             log.info("The data have ended. The node ends once the broker has every message.")
         while publisher and not publisher.is_idle() and not stop.wait(WAIT_S):
@@ -52,9 +78,17 @@ def run(config: Config, stop: Event) -> None:
 class _Housekeeping:
     """What the loop does between windows. It runs on the pipeline's thread, so needs no locks."""
 
-    def __init__(self, config: Config, service: Service) -> None:
-        self._config, self._service = config, service
-        self._pending: dict[Path, PendingCommand] = {}
+    def __init__(
+        self,
+        service: Service,
+        sources: Sequence[Source],
+        remote: RemoteControl | None,
+        trial: SettingsTrial,
+    ) -> None:
+        self._config, self._service = service.target.config, service
+        self._sources, self._remote, self._trial = sources, remote, trial
+        self._pending: dict[Callable[[Reply], None], PendingCommand] = {}
+        self._resumed_s = service.pipeline.checkpoint.end_s
         self._due_s = 0.0
         self._notifier = Notifier()
         self._notifier.ready()
@@ -66,25 +100,35 @@ class _Housekeeping:
         service = self._service
         service.recall()
         service.model_file.poll(service.pipeline.monitor.use_model)
+        if self._trial.is_running and service.pipeline.checkpoint.end_s != self._resumed_s:
+            self._pending |= self._trial.conclude(service)
         for reply_path, command in mailbox.receive(self._config.state_dir):
-            result = service.execute(command)
-            if isinstance(result, Reply):
-                mailbox.answer(reply_path, result)
-            else:
-                self._pending[reply_path] = result
+            self._take(partial(mailbox.answer, reply_path), command)
+        if self._remote:
+            for answer, command in self._remote.receive(service.target, self._sources):
+                self._take(answer, command)
         self._answer(final=False)
         self._notifier.status(self._status())
         self._notifier.alive()
 
     def close(self) -> None:
-        self._notifier.stopping()
+        if not (self._trial.wants_restart or self._trial.is_running):
+            self._notifier.stopping()
         self._answer(final=True)
 
+    def _take(self, answer: Callable[[Reply], None], command: Command) -> None:
+        if isinstance(command, Configure):
+            self._trial.begin(answer, command, self._service.target, self._sources)
+        elif isinstance(result := self._service.execute(command), Reply):
+            answer(result)
+        else:
+            self._pending[answer] = result
+
     def _answer(self, final: bool) -> None:
-        for reply_path, pending in list(self._pending.items()):
+        for answer, pending in list(self._pending.items()):
             if reply := self._service.outcome(pending, final=final):
-                mailbox.answer(reply_path, reply)
-                del self._pending[reply_path]
+                answer(reply)
+                del self._pending[answer]
 
     def _status(self) -> str:
         latest, publisher = self._service.pipeline.latest, self._service.publisher

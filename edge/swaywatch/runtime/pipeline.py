@@ -1,5 +1,6 @@
 """The pipeline that `run` and `replay` share: sources, windows, diagnosis, messages."""
 
+import hashlib
 import logging
 import time
 from collections.abc import Generator, Sequence
@@ -111,6 +112,14 @@ class Pipeline:
         stated_s = self.latest.time.timestamp() if self.latest else 0.0
         return max(self.checkpoint.end_s or 0.0, stated_s)
 
+    @property
+    def mark(self) -> str:
+        """A digest of the latest alarm, earthquakes and placard, to which an order is bound."""
+        alarm = self.monitor.states.alarm
+        shocks = [(shock.id, shock.rank) for shock in alarm.earthquakes.shocks]
+        known = alarm.loss and alarm.loss.id, shocks, alarm.inspection, self.checkpoint.event_s
+        return hashlib.sha256(msgspec.json.encode(known, enc_hook=float)).hexdigest()[:16]
+
     def require_measured(self) -> None:
         if self.latest is None:
             raise InputError("This node has not measured anything yet.")
@@ -153,6 +162,15 @@ class Pipeline:
         marks = {"time": compose.moment(now_s), "reason": reason.text, "reason_code": reason.code}
         marked = structs.replace(present, **compose.envelope(self._config), **marks)
         return [compose.alert(marked, present.state, "drill")]
+
+    def announce(self, who: str, changed: str) -> list[Message]:
+        """Tell people of new settings. The verdict stays as it is."""
+        state, reason = self.latest, reasons.configured(who, changed)
+        assert state
+        told = structs.replace(
+            state, reason=f"{reason.text} {state.reason}", reason_code=reason.code
+        )
+        return [state, compose.alert(told, state.state, "operator")]
 
     def restate(self, diagnosis: Diagnosis) -> list[Message]:
         """The last window's figures stand for as long as its state does."""

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 
-from msgspec import structs
+from msgspec import UNSET, structs
 
 from swaywatch.config import Config
 from swaywatch.diagnosis import reasons
@@ -20,6 +20,7 @@ from swaywatch.protocol.messages import (
     StateMessage,
     with_problems,
 )
+from swaywatch.protocol.orders import FINGERPRINT_LENGTH
 from swaywatch.runtime import carry, checkpoint, compose
 from swaywatch.runtime.commands.base import Command, Reply, Target
 from swaywatch.runtime.modelfile import ModelFile
@@ -58,7 +59,7 @@ class Service:
         self.pipeline.checkpoint.model_source = config.model
         if model:
             self.model_file.keep(model)
-        self._target = Target(config, self.pipeline, store, publisher)
+        self.target = Target(config, self.pipeline, store, publisher)
         states = self.pipeline.monitor.states
         if store.unwritable:
             states.alarm.doubt()
@@ -83,6 +84,9 @@ class Service:
         before = self._store.latest
         problems = self._outer_problems()
         drafts = [with_problems(message, problems) for message in messages]
+        if key := self._config.command_key:
+            marks = {"command_key": key[:FINGERPRINT_LENGTH], "command_mark": self.pipeline.mark}
+            drafts = [structs.replace(draft, **marks) for draft in drafts]
         rows = self._store.commit(drafts, self.pipeline.parts(), action, archive)
         if self.publisher:
             self.publisher.wake()
@@ -110,14 +114,15 @@ class Service:
     def execute(self, command: Command) -> PendingCommand | Reply:
         before = self.pipeline.latest
         try:
-            done = command.execute(self._target)
+            done = command.execute(self.target)
         except SwaywatchError as error:
             return Reply("refused", str(error))
         kept = before.baseline.id if done.archive and before and before.baseline else None
         name, who, note = command.name, command.who, command.note
         now, state = compose.moment(time.time()), before.state if before else None
         log.info("%s by %s. %s", name, who, note)
-        signed = [structs.replace(one, operator=Operator(name, who, note)) for one in done.messages]
+        operator = Operator(name, who, note, command.order or UNSET)
+        signed = [structs.replace(one, operator=operator) for one in done.messages]
         action = Action(now, name, who, note, done.detail, state, kept)
         rows = self.report(signed, action, done.archive)
         text = done.text + (f" The earlier baseline, {kept}, is kept." if kept else "")
@@ -127,11 +132,12 @@ class Service:
         """What to tell the operator, or None while the broker may yet answer."""
         self.recall()
         final = final or time.monotonic() >= pending.deadline_s
-        return pending.command.reply(self._target, pending.text, pending.rows, final)
+        return pending.command.reply(self.target, pending.text, pending.rows, final)
 
     def _outer_problems(self) -> list[str]:
         """The store adds its own, as it learns of them while it saves."""
-        return [*self.model_file.problems, *(self.publisher.problems if self.publisher else ())]
+        own = [*self.model_file.problems, *filter(None, [self._config.override_problem])]
+        return [*own, *(self.publisher.problems if self.publisher else ())]
 
 
 @contextmanager

@@ -207,7 +207,7 @@ def _command_1_to_2(request: Plain) -> Plain:
     """Version 1 cannot read a nested command, and so never runs one by its own older rules."""
     if request["action"] != "rebaseline":
         request = {key: request[key] for key in request.keys() - {"channel", "back_to"}}
-    return {"command": request}
+    return {"command": request | {"order": None}}
 
 
 def _event_1_to_2(saved: Plain) -> Plain:

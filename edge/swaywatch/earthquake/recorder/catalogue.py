@@ -76,7 +76,7 @@ class Catalogue:
             found.last_s,
             found.time_s,
             dict(devices.numbers),
-            self._assessor.building,
+            self._assessor.building or BuildingConfig(),  # a later description regrades nothing
             history,
         )
         self._held = saved, {}

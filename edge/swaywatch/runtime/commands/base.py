@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from msgspec import Meta, Struct
 
+from swaywatch.errors import InputError
+
 if TYPE_CHECKING:
     from swaywatch.config import Config
     from swaywatch.mqtt.publisher import Publisher
@@ -46,7 +48,7 @@ class Reply(Struct, frozen=True):
     text: str
 
 
-class Command(Struct, frozen=True, kw_only=True, tag_field="action"):
+class Command(Struct, frozen=True, kw_only=True, tag_field="action", forbid_unknown_fields=True):
     """A subclass's `tag` is its name, and its docstring its help.
 
     Each field with a `description` becomes an option. A command that only `tests_delivery` needs
@@ -54,10 +56,12 @@ class Command(Struct, frozen=True, kw_only=True, tag_field="action"):
     """
 
     tests_delivery: ClassVar[bool] = False
+    on_command_line: ClassVar[bool] = True
 
     who: Text
     note: Text = ""
     wait_s: Annotated[float, Meta(ge=0, le=MAX_WAIT_S)] = 5.0
+    order: str | None = None
 
     @property
     def name(self) -> str:
@@ -66,6 +70,13 @@ class Command(Struct, frozen=True, kw_only=True, tag_field="action"):
     def execute(self, node: Target) -> Executed:
         """Act on the pipeline, or raise `InputError` having changed nothing."""
         raise NotImplementedError
+
+    def despite_news(self, node: Target) -> "Command":
+        """What may still be done when its sender had not seen the latest alarm or earthquake."""
+        raise InputError(
+            "The node has an alarm, an earthquake or a placard that the form did not show. "
+            "Nothing was changed. Look again, and send it anew if it still holds."
+        )
 
     def reply(self, node: Target, text: str, rows: "list[Row]", final: bool) -> Reply | None:
         """What to tell the operator, or None while the broker may yet answer."""
