@@ -16,11 +16,13 @@ from testkit.needs import program
 
 
 @contextmanager
-def running(broker, folder, protocol="5", **settings):
+def running(broker, folder, protocol="5", login=None, **settings):
     settings = DashboardConfig(
         **{"state_dir": folder / "dashboard", "web": WebConfig(port=0)} | settings
     )
-    with Dashboard(settings, broker.config(protocol=protocol), threading.Event()) as dashboard:
+    with Dashboard(
+        settings, broker.config(protocol=protocol, **login or {}), threading.Event()
+    ) as dashboard:
         wait_for(lambda: dashboard.connected)
         yield dashboard
     assert not dashboard.failed

@@ -42,6 +42,7 @@ class DashboardConfig(Struct, frozen=True, forbid_unknown_fields=True):
     state_dir: Path | None = None
     web: WebConfig = WebConfig()
     silent_after_s: Annotated[float, Meta(ge=1)] = 180.0
+    records_mb: Annotated[int, Meta(ge=1)] = 10_000
     notify: tuple[str, ...] = ()
     sites: dict[str, SiteConfig] = {}
 

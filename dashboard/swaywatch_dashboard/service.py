@@ -13,6 +13,7 @@ from swaywatch.config import MqttConfig
 from swaywatch.errors import InputError
 from swaywatch.systemd import Notifier
 from swaywatch_dashboard.config import DashboardConfig, WebConfig, default_state_dir
+from swaywatch_dashboard.files.collector import Collector
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.links import LEAVES
 from swaywatch_dashboard.fleet.store import FleetStore
@@ -50,6 +51,7 @@ class Dashboard:
             sender = Sender(self.fleet)
             stack.callback(sender.close)
 
+            self._start(stack, _collector(self.fleet, feeds, self._mqtt, self._stop).run)
             for feed in feeds:
                 self._start(stack, feed.run)
             self._start(stack, lambda: self._maintain(sender))
@@ -96,6 +98,19 @@ class Dashboard:
             systemd.status(fleet.links.problem or fleet.store.problem or following)
             systemd.alive()
         systemd.stopping()
+
+
+def _collector(
+    fleet: Fleet, feeds: list[Subscriber], mqtt: MqttConfig, stop: threading.Event
+) -> Collector:
+    alerts = dict(zip(LEAVES, feeds, strict=True))["alerts"]
+    return Collector(
+        fleet.files,
+        mqtt,
+        stop,
+        follows=lambda site, node: node in fleet.sites.get(site, ()),
+        busy=lambda: alerts.busy,
+    )
 
 
 def _listen(web: WebConfig) -> socket.socket:

@@ -12,6 +12,7 @@ from swaywatch.broker.link import Delivery
 from swaywatch.protocol.messages import AlertMessage, EventMessage, StateMessage
 from swaywatch_dashboard import wording
 from swaywatch_dashboard.config import IDENTIFIER, DashboardConfig
+from swaywatch_dashboard.files.folder import FileFolder
 from swaywatch_dashboard.fleet.decoding import Unreadable, read
 from swaywatch_dashboard.fleet.events import happened_s
 from swaywatch_dashboard.fleet.history import point_of
@@ -46,6 +47,7 @@ class Fleet:
     ) -> None:
         self.lock = threading.RLock()
         self.config, self.store, self.clock = config, store, clock
+        self.files = FileFolder(store.path.parent, config.records_mb << 20)
         self.outbox = Outbox(config, store)
         self.sites: dict[str, dict[str, NodeTracker]] = {}
         self.trackers = store.values("trackers", NodeTracker)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from contextlib import suppress
 from typing import Any
 
 import yaml
@@ -25,6 +26,10 @@ _PASTED = {
     rb"^[^#\n]*\xc2\xa0": "it holds a no-break space. Type its spaces again.",
     rb"^```": "it starts with ```. Remove that line.",
 }
+
+
+_SECRET_NAME = re.compile(r"(password|passwd|passphrase|secret|token|api_?key)\Z", re.IGNORECASE)
+_LOGIN = re.compile(r"(?<=://)[^/@\s]*@")
 
 
 class Key(str):
@@ -60,6 +65,49 @@ def parse(data: bytes, place: str) -> Any:
         ) from None
     except yaml.YAMLError:
         raise InputError(f"{place}: not UTF-8 text. Save it as plain text, in UTF-8.") from None
+
+
+def without_secrets(data: bytes, place: str) -> bytes:
+    """The same settings with no comment, and with no password that a plug-in takes in place."""
+
+    def clean(node: yaml.Node) -> yaml.Node:
+        if isinstance(node, yaml.MappingNode):
+            node.value = [
+                (name, clean(value))
+                for name, value in node.value
+                if name.value == "allow_cleartext_password" or not _SECRET_NAME.search(name.value)
+            ]
+        elif isinstance(node, yaml.SequenceNode):
+            node.value = [clean(item) for item in node.value]
+        else:
+            node.value = _LOGIN.sub("", node.value)
+        return node
+
+    parse(data, place)  # for its limits
+    documents = yaml.compose_all(data, yaml.CBaseLoader)
+    settings = [clean(one) for one in documents if isinstance(one, yaml.MappingNode)]
+    return _serialised(settings)
+
+
+def completed(data: bytes, other: bytes, place: str) -> bytes:
+    """`data`, with each top-level setting of `other` that it lacks."""
+    own, theirs = parse(data, place), parse(other, place)
+    if not (isinstance(own, dict) and isinstance(theirs, dict) and theirs.keys() - own.keys()):
+        return data
+    first: Any = next(yaml.compose_all(data, yaml.CBaseLoader))
+    second: Any = next(yaml.compose_all(other, yaml.CBaseLoader))
+    second.value = [(name, value) for name, value in second.value if name.value not in own]
+    first.flow_style = second.flow_style = False
+    # Appending keeps the comments, but not every file can be appended to.
+    with suppress(InputError):
+        if parse(appended := data + b"\n" + _serialised([second]), place) == theirs | own:
+            return appended
+    first.value += second.value
+    return _serialised([first])
+
+
+def _serialised(nodes: list[yaml.Node]) -> bytes:
+    return yaml.serialize_all(nodes, Dumper=yaml.BaseDumper, allow_unicode=True).encode()
 
 
 class _Loader(Composer, yaml.CBaseLoader):

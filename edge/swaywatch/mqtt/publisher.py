@@ -111,6 +111,10 @@ class Publisher:
     def is_idle(self, *, history: bool = True) -> bool:
         return not self._readback.retained and self._scheduler.is_empty(history=history)
 
+    def is_clear(self) -> bool:
+        """Whether files may use the link: the broker has every message that it will take."""
+        return self._link.connected and self._scheduler.is_caught_up()
+
     def fate(self, alert: Row) -> Fate:
         if not (answered := dict(self._alert_answers.copy()).get(alert.id)):
             return Fate("waiting")

@@ -123,6 +123,15 @@ class Scheduler:
         ranges = (("state", first_state), ("alert", 0), ("event", 0))
         return not any(self._store.waiting(kind, after, None, 1) for kind, after in ranges)
 
+    def is_caught_up(self) -> bool:
+        """Old states may still wait, and so may whatever the broker refuses."""
+        return not any(
+            queue.again
+            or self._store.waiting(queue.type, self._held_to * (queue is self._state), None, 1)
+            for queue in self._queues
+            if queue is not self._history and not queue.refusal
+        )
+
     def _hold_back(self) -> None:
         """Every waiting state but the present one now belongs on `history`."""
         last_id, present = self._store.last_id, self._store.present

@@ -9,40 +9,38 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from datetime import datetime
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec import structs
 
 from swaywatch import atomic, versions
 from swaywatch.config import Config
 from swaywatch.errors import InputError
+from swaywatch.protocol.files import MANIFEST, BackupManifest, Lineage
 from swaywatch.runtime import carry, compose
 from swaywatch.runtime.pipeline import Pipeline
-from swaywatch.storage import actions, database, folder, reading, salvage
+from swaywatch.storage import actions, database, folder, migrations, reading, salvage
 from swaywatch.storage.migrations import STATE
-from swaywatch.storage.rows import Action
+from swaywatch.storage.retention import WINDOWS_A_DAY
+from swaywatch.storage.rows import Action, Head
 from swaywatch.storage.store import Store
 
-MANIFEST = "backup.json"
 CONFIG = "node.yaml"
 MAX_FILES = 100_000
 MAX_BYTES = 32 << 30
 MAX_TEXT_BYTES = 1 << 20
-STATE_FILE = re.compile(r"node\.db|model\.swm|(spare|events)/\w[\w.:+-]{0,200}", re.ASCII)
-STATE_ENTRIES = (folder.SNAPSHOT, folder.MODEL, folder.DATABASE)
+KEPT_BASELINES = 3
+ESTABLISHED_WINDOWS = 30 * WINDOWS_A_DAY
+STATE_FILE = re.compile(
+    r"node\.db|model\.swm|settings\.json|(spare|events)/\w[\w.:+-]{0,200}", re.ASCII
+)
+STATE_ENTRIES = (folder.SNAPSHOT, folder.MODEL, folder.SETTINGS, folder.DATABASE)
+FORWARDER = Lineage("", (), 0, established=False)
 UNREADABLE = (
     zipfile.BadZipFile, zlib.error, msgspec.DecodeError, KeyError, EOFError, ValueError,
     RuntimeError,
 )  # fmt: skip
-
-
-class BackupManifest(Struct, frozen=True):
-    format: int
-    site: str
-    node: str
-    made: datetime
 
 
 def make(config: Config, target: Path) -> None:
@@ -56,24 +54,22 @@ def make(config: Config, target: Path) -> None:
             raise InputError(f"{target}: exists, and is no backup. Choose another name.") from None
     if not target.parent.is_dir():
         raise InputError(f"{target.parent}: no such folder. Make it, or choose another.")
-    manifest = BackupManifest(STATE.version, config.site, config.node, compose.moment(time.time()))
-    try:
-        with (
-            atomic.replacing(target) as scratch,
-            zipfile.ZipFile(scratch, "x", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
-        ):
-            archive.writestr(MANIFEST, msgspec.json.encode(manifest))
-            archive.write(config.path, CONFIG)
-            # The snapshot goes first, so that it is the later one only if the disk is failing.
-            for path in [*sorted(state_dir.glob("*/*")), state_dir / folder.MODEL]:
-                name = path.relative_to(state_dir).as_posix()
-                if STATE_FILE.fullmatch(name) and path.is_file() and not path.is_symlink():
-                    with suppress(FileNotFoundError):
-                        archive.write(path, name)
-            with tempfile.TemporaryDirectory(dir=target.parent) as temporary:
-                archive.write(_copy_database(state_dir, Path(temporary)), folder.DATABASE)
-    except OSError as error:
-        raise InputError(f"{error.filename or target}: {error.strerror}. No backup.") from None
+    with _writing(target) as archive:
+        _describe(archive, config, config.path.read_bytes())
+        # The snapshot goes first, so that it is the later one only if the disk is failing.
+        _add(archive, state_dir, sorted(state_dir.glob("*/*")))
+        with tempfile.TemporaryDirectory(dir=target.parent) as temporary:
+            archive.write(_copy_database(state_dir, Path(temporary)), folder.DATABASE)
+
+
+def make_small(config: Config, settings: bytes, target: Path, mark: bytes, judges: bool) -> None:
+    """For the dashboard, which has the history and the records. `mark` is the zip's comment."""
+    with _writing(target) as archive, closing(database.connect_new(None)) as db:
+        archive.comment, lineage = mark, FORWARDER
+        if judges:
+            lineage = _copy_essentials(config.state_dir, db)
+            archive.writestr(folder.DATABASE, db.serialize())
+        _describe(archive, config, settings, lineage)
 
 
 def read_manifest(source: Path) -> BackupManifest:
@@ -97,6 +93,8 @@ def restore(config: Config, source: Path, action: Action, force: bool) -> Path |
             f"{source}: is a backup of the site {manifest.site[:64]!r}, but {config.path} says "
             f"{config.site}. If it is the same building under a new name, add --force."
         )
+    if manifest.lineage == FORWARDER:
+        return None
     state_dir.mkdir(parents=True, exist_ok=True)
     lock, staging = folder.FolderLock(state_dir), state_dir / ".restoring"
     try:
@@ -112,6 +110,59 @@ def restore(config: Config, source: Path, action: Action, force: bool) -> Path |
     finally:
         shutil.rmtree(staging, ignore_errors=True)
         lock.release()
+
+
+@contextmanager
+def _writing(target: Path) -> Iterator[zipfile.ZipFile]:
+    try:
+        with (
+            atomic.replacing(target) as scratch,
+            zipfile.ZipFile(scratch, "x", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive,
+        ):
+            yield archive
+    except OSError as error:
+        raise InputError(f"{error.filename or target}: {error.strerror}. No backup.") from None
+
+
+def _describe(
+    archive: zipfile.ZipFile, config: Config, settings: bytes, lineage: Lineage | None = None
+) -> None:
+    now, state_dir = compose.moment(time.time()), config.state_dir
+    manifest = BackupManifest(STATE.version, config.site, config.node, now, lineage)
+    archive.writestr(MANIFEST, msgspec.json.encode(manifest))
+    archive.writestr(CONFIG, settings)
+    _add(archive, state_dir, [state_dir / folder.MODEL, state_dir / folder.SETTINGS])
+
+
+def _add(archive: zipfile.ZipFile, state_dir: Path, paths: list[Path]) -> None:
+    for path in paths:
+        name = path.relative_to(state_dir).as_posix()
+        if STATE_FILE.fullmatch(name) and path.is_file() and not path.is_symlink():
+            with suppress(FileNotFoundError):
+                archive.write(path, name)
+
+
+def _copy_essentials(state_dir: Path, db: sqlite3.Connection) -> Lineage:
+    """The saved state, the last message, what people did, and the latest kept baselines."""
+    saved = reading.overview(state_dir).saved
+    if saved.lost or saved.latest is None:
+        raise InputError(f"{state_dir}: its state is not on the disk. No backup.")
+    parts = migrations.stamped(migrations.upgrade_parts(saved.parts, state_dir))
+    database.write_parts(db, parts, STATE.version)
+    database.write_rows(db, [structs.replace(saved.latest, waiting=False)])
+    # Whoever knows the token can take over the node's connection.
+    head = structs.replace(saved.head, client_token=Head().client_token, part_names=(*parts,))
+    database.write_head(db, head)
+    done = reading.query(state_dir, actions.with_archives) or []
+    kept = [action for action, archived in done if archived][-KEPT_BASELINES:]
+    for action, archived in done:
+        actions.write(db, action, archived if action in kept else {})
+    state = saved.latest.state()
+    baselines = [action.kept_baseline for action, _ in done]
+    baselines.append(state.baseline.id if state.baseline else None)
+    asked = any(action.action == "rebaseline" for action, _ in done)
+    established = bool(state.baseline) and (asked or state.seq >= ESTABLISHED_WINDOWS)
+    return Lineage(state.stream, tuple(filter(None, baselines)), state.seq, established)
 
 
 def _copy_database(state_dir: Path, temporary: Path) -> Path:

@@ -12,6 +12,7 @@ from swaywatch.runtime import mailbox
 from swaywatch.runtime.commands.base import Command, Reply
 from swaywatch.runtime.commands.configure import Configure
 from swaywatch.runtime.gathering import MOST_STATES, gathered
+from swaywatch.runtime.offsite import uploading
 from swaywatch.runtime.remote import RemoteControl
 from swaywatch.runtime.service import PendingCommand, Service, open_service
 from swaywatch.runtime.trial import SettingsTrial
@@ -54,6 +55,7 @@ def _run_with(
     with (
         open_service(config, announce=True) as service,
         closing(_Housekeeping(service, sources, remote, trial)) as housekeeping,
+        uploading(config, service.store, service.is_clear) as uploaded,
     ):
         publisher = service.publisher
         batches = service.pipeline.follow(sources, stop, config.state_dir / folder.EVENTS)
@@ -71,7 +73,7 @@ def _run_with(
                     return
         if publisher and not stop.is_set():
             log.info("The data have ended. The node ends once the broker has every message.")
-        while publisher and not publisher.is_idle() and not stop.wait(WAIT_S):
+        while publisher and not (publisher.is_idle() and uploaded()) and not stop.wait(WAIT_S):
             housekeeping.do()
 
 

@@ -13,6 +13,7 @@ from swaywatch.config import Config
 from swaywatch.errors import InputError, SwaywatchError
 from swaywatch.mqtt.uplink import Uplink
 from swaywatch.runtime.keeper import Keeper
+from swaywatch.runtime.offsite import uploading
 from swaywatch.sources.base import Source
 from swaywatch.storage import folder
 from swaywatch.storage.spool import Spool
@@ -45,12 +46,12 @@ def forward(
     try:
         if all(source.live for source in sources):
             keeper = Keeper(sources, Spool(config.state_dir / folder.KEPT), link, Host())
-        for _ in (
-            _live(link, readers, keeper) if keeper else _recorded(link, readers, sources, stop)
-        ):
-            heartbeat()
-            if stop.is_set():
-                break
+        turns = _live(link, readers, keeper) if keeper else _recorded(link, readers, sources, stop)
+        with uploading(config, None, lambda: keeper is not None and link.backlog <= READ_AHEAD):
+            for _ in turns:
+                heartbeat()
+                if stop.is_set():
+                    break
     finally:
         readers.close()
         link.close()

@@ -74,6 +74,13 @@ class Service:
         return self._store.failure
 
     @property
+    def store(self) -> Store:
+        return self._store
+
+    def is_clear(self) -> bool:
+        return self.publisher is not None and self.publisher.is_clear()
+
+    @property
     def problems(self) -> list[str]:
         return [*self._store.problems, *self._outer_problems()]
 

@@ -4,7 +4,7 @@ import logging
 import os
 import queue
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -157,16 +157,20 @@ class EventFolder:
                 os.fsync(file.fileno())
 
     def _prune(self) -> None:
-        """Remove the oldest events, but never let aftershocks push out the gravest."""
         paths = {event_id: self._record(event_id) for event_id in self._saved}
         sizes = {key: path.stat().st_size if path.exists() else 0 for key, path in paths.items()}
-        gravest = sorted(paths, key=lambda key: _gravity(self._saved[key][0]))[-STRONGEST_KEPT:]
-        for event_id in [key for key in paths if key not in gravest] + gravest:
+        for event_id in pruning_order({key: saved for key, (saved, _) in self._saved.items()}):
             if len(sizes) < MAX_EVENTS and sum(sizes.values()) < MAX_FOLDER_BYTES:
                 break
             paths[event_id].unlink(missing_ok=True)
             paths[event_id].with_suffix(".json").unlink(missing_ok=True)
             del sizes[event_id], self._saved[event_id]
+
+
+def pruning_order(events: Mapping[str, SavedEvent]) -> list[str]:
+    """From the oldest, as they are given, but aftershocks never push out the gravest."""
+    gravest = sorted(events, key=lambda key: _gravity(events[key]))[-STRONGEST_KEPT:]
+    return [key for key in events if key not in gravest] + gravest
 
 
 def _gravity(saved: SavedEvent) -> tuple[int, float]:

@@ -15,6 +15,8 @@ SNAPSHOT = "spare"  # the name that version 1 gave it
 EVENTS = "events"
 KEPT = "kept"
 MODEL = "model.swm"
+SETTINGS = "settings.json"
+FOR_DASHBOARD = "for-dashboard.zip"
 DAMAGED = "damaged"
 REPLACED = "replaced"
 

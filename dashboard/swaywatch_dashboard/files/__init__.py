@@ -1,0 +1,1 @@
+"""The files that nodes hand over: earthquake records, and their backups."""
