@@ -1,5 +1,6 @@
 """Recordings, and live sensors on a clock that a test turns by hand."""
 
+import time
 from contextlib import contextmanager
 from pathlib import Path
 from threading import Event, Thread
@@ -94,6 +95,26 @@ class HandClock(Host):
 
     def synchronised(self):
         return self.in_sync
+
+
+class FastTime:
+    """Runs the node's clocks at `speed` times real time. It can stand in for `time`."""
+
+    def __init__(self, monkeypatch, speed):
+        self.began_s, self._real_s = round(time.time()), time.monotonic()
+        self.speed, self.skipped_s = speed, 0.0
+        monkeypatch.setattr("swaywatch.steady.now", self.steady)
+        monkeypatch.setattr(Host, "wall", lambda _: self.time())
+        monkeypatch.setattr(Host, "synchronised", lambda _: True)
+
+    def steady(self):
+        return self.skipped_s + self.speed * (time.monotonic() - self._real_s)
+
+    def time(self):
+        return self.began_s + self.steady()
+
+    def skip_to(self, seconds):
+        self.skipped_s += seconds - self.steady()
 
 
 class HandStop(Event):

@@ -59,9 +59,20 @@ def test_a_bad_checksum_a_reset_or_a_shorted_wire_is_no_temperature(tmp_path, sp
         (None, b'"-3"', -3),
         (None, b'{"temperature": 4, "battery": 99}', 4),
         ("DS18B20.Temperature", b'{"DS18B20": {"Temperature": 7.25}}', 7.25),
+        (None, b"21,5", 21.5),
+        (None, "20.5 ℃".encode(), 20.5),
+        (None, "−4°F".encode(), -20),
+        ("a.Temperature", b'{"a": {"Temperature": 68.0}, "TempUnit": "F"}', 20),
+        ("a.Temperature", b'{"a": {"Temperature": 85.0}, "TempUnit": "C"}', None),
+        ("a.Temperature", b'{"a": {"Temperature": 185.0}, "TempUnit": "F"}', None),
+        ("temperature_F", b'{"temperature_F": 50}', 10),
+        ("roof", b'{"roof": 50, "unit": "kitchen"}', 50),
         ("list.1", b'{"list": [1, 2]}', 2),
         *((None, junk, None) for junk in (b"", b"unavailable", b"nan", b"true", b"1e999", b"\xff")),
-        *((None, junk, None) for junk in (b"21,5", b'{"temp": 1}', b"[" * 60_000, b"1" * 70_000)),
+        *(
+            (None, junk, None)
+            for junk in (b"68", b"85.0 C", b"3 V", b'{"temp": 1}', b"[" * 60_000, b"1" * 70_000)
+        ),
     ],
     ids=lambda value: repr(value)[:24],
 )
@@ -69,7 +80,16 @@ def test_a_topics_message_is_a_reading_or_is_counted(field, payload, celsius):
     drops = Drops("dropped", "")
     entries = [ChannelEntry("temperature", field)]
     block = Readings(entries, 60, "here", drops).block(payload, retained=False)
-    assert (block and block.samples.item(), drops.counts.total()) == (celsius, celsius is None)
+    assert (block and block.samples.item()) == pytest.approx(celsius)
+    assert drops.counts.total() == (celsius is None)
+
+
+def test_a_unit_that_both_the_channel_and_the_message_state_is_applied_once():
+    readings = Readings([ChannelEntry("t", unit="degF")], 60, "here", Drops("", ""))
+    payloads = b"68", b'{"t": 68, "TempUnit": "F"}', b'{"t": 20, "TempUnit": "C"}'
+    assert [readings.block(one, False).samples.item() for one in payloads] == pytest.approx(
+        [20] * 3
+    )
 
 
 def test_strain_and_temperature_come_from_a_topic_but_old_strain_does_not(tmp_path):
@@ -108,7 +128,8 @@ def test_a_topic_that_is_granted_but_not_delivered_is_a_problem(tmp_path, monkey
         ({}, "either `nodes`"),
         ({"topic": "rooms/+/temperature"}, "wildcard"),
         ({"nodes": ["#"]}, "node names"),
-        ({"topic": "t", "channels": [{"name": "a", "kind": "acceleration"}]}, "swaywatch forward"),
+        ({"topic": "t", "channels": [{"name": "a", "kind": "acceleration"}]}, "`rate_hz`"),
+        ({"topic": "t", "rate_hz": 100, "channels": [{"name": "a"}]}, "needs its `unit`"),
     ],
 )
 def test_an_mqtt_source_that_cannot_work_is_refused(options, message):

@@ -14,7 +14,7 @@ from swaywatch.errors import InputError, SwaywatchError
 from swaywatch.mqtt.uplink import Uplink
 from swaywatch.runtime.keeper import Keeper
 from swaywatch.runtime.offsite import uploading
-from swaywatch.sources.base import Source
+from swaywatch.sources.base import Resumes, Source
 from swaywatch.storage import folder
 from swaywatch.storage.spool import Spool
 
@@ -41,6 +41,9 @@ def forward(
                 f"{config.source_place(index)}: this receives forwarded samples, so it belongs "
                 "to the node that judges. Start that with `swaywatch run`."
             )
+    for source in sources:
+        if isinstance(source, Resumes):
+            source.resume_in(config.state_dir / folder.POSITIONS, keeps=False)
     link, readers = Uplink(config, config.mqtt, sources), Readers(sources, Host())
     keeper = None
     try:

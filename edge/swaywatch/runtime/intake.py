@@ -23,7 +23,8 @@ from swaywatch.earthquake.history import History
 from swaywatch.earthquake.recorder.events import EventRecorder
 from swaywatch.earthquake.trigger.coincidence import LEAD_IN_S
 from swaywatch.signals import WINDOW_S, Window
-from swaywatch.sources.base import KeepsStrongMotion, Source
+from swaywatch.sources.base import KeepsStrongMotion, Resumes, Source
+from swaywatch.storage import folder
 from swaywatch.storage.accelerograms import EventFolder
 
 IDLE_S = 0.25
@@ -111,6 +112,9 @@ class Acquisition:
         self._recorder = EventRecorder(
             self._sensors(), self._building, archive, self._history, self._drift_model
         )
+        for source in self._sources:
+            if self._record_dir and isinstance(source, Resumes):
+                source.resume_in(self._record_dir.with_name(folder.POSITIONS), keeps=True)
         readers = self._readers = Readers(self._sources, self._host)
         live = all(source.live for source in self._sources)
         try:

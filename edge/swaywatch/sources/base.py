@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from threading import Event
 from typing import Any, Protocol, runtime_checkable
 
@@ -72,3 +73,11 @@ class KeepsStrongMotion(Protocol):
 
         `date_offset_s` turns `steady.now()` into UTC, which is right if `clock_ok`.
         """
+
+
+@runtime_checkable
+class Resumes(Protocol):
+    """A source that fetches what it missed while the node was off."""
+
+    def resume_in(self, folder: Path, keeps: bool) -> None:
+        """Remember in `folder` how far it has read. `keeps` says that `take_kept` is called."""

@@ -25,6 +25,10 @@ class Tally:
         self._count += len(samples)
         return Block(self._channels, start_s, self._rate_hz, samples)
 
+    def skip(self, count: int) -> None:
+        """So many samples were taken, but never came."""
+        self._count += count
+
     def lose(self) -> None:
         """Samples were lost, however many: the next block must not be joined to the last."""
         self._count += math.ceil(self._rate_hz) + 1

@@ -1,4 +1,4 @@
-"""The `mqtt` source: other nodes' forwarded samples, or slow readings from a plain topic."""
+"""The `mqtt` source: other nodes' forwarded samples, or readings or samples on a plain topic."""
 
 import math
 import time
@@ -20,6 +20,7 @@ from swaywatch.signals import Block, Channel
 from swaywatch.sources.base import Context
 from swaywatch.sources.counting import Drops
 from swaywatch.sources.forwarded import Forwarded
+from swaywatch.sources.json_blocks import CounterUnit, JsonBlocks
 from swaywatch.sources.readings import Readings
 
 WAKE_S = 0.25
@@ -29,6 +30,9 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True):
     nodes: Annotated[tuple[str, ...], Meta(max_length=64)] = ()
     topic: Annotated[str, Meta(min_length=1, max_length=1024)] | None = None
     every_s: Annotated[float, Meta(gt=0, le=86400)] = 3600.0
+    rate_hz: Annotated[float, Meta(ge=1, le=4000)] | None = None
+    counter: Annotated[str, Meta(min_length=1, max_length=256)] = "n"
+    counter_unit: CounterUnit = "samples"
     broker: MqttConfig | None = None
     channels: tuple[ChannelEntry, ...] | None = None
 
@@ -36,12 +40,14 @@ class Options(Struct, frozen=True, forbid_unknown_fields=True):
         if bool(self.nodes) == bool(self.topic):
             raise ValueError(
                 "give either `nodes`, the list of those that run `swaywatch forward`, or `topic`, "
-                "for temperature or strain"
+                "for a thermometer, a logger or a microcontroller"
             )
         if not all(NAME.fullmatch(node) for node in self.nodes):
             raise ValueError("`nodes` lists node names, of letters, digits, _ and -")
         if self.nodes and self.channels:
             raise ValueError("each forwarding node names its own channels. Move `channels` there")
+        if self.rate_hz and not (self.topic and self.channels):
+            raise ValueError("`rate_hz` is that of the lists on a `topic`, which `channels` names")
         if self.topic and set(self.topic) & set("+#\0"):
             raise ValueError("a wildcard would mix several sensors. Give one whole `topic`")
 
@@ -57,9 +63,20 @@ class MqttSource:
         self._broker, self._site = broker, context.site
         self._subscription: Subscription | None = None
         self._read_before = False
-        self._content: Forwarded | Readings
-        if chosen.topic:
-            fix = "Send a plain number, or JSON with the fields that `input` names."
+        self._content: Forwarded | JsonBlocks | Readings
+        if chosen.topic and chosen.rate_hz and chosen.channels:
+            fix = "Send JSON with the `counter`, and a list of numbers in each channel's `input`."
+            self._drops = Drops(f"Blocks dropped on {chosen.topic}", fix)
+            counter = chosen.counter, chosen.counter_unit
+            self._content = JsonBlocks(
+                chosen.channels, chosen.rate_hz, counter, context.place, self._drops
+            )
+            self._topics = [chosen.topic]
+        elif chosen.topic:
+            fix = (
+                "Send a plain number, or JSON with the fields that `input` names. A temperature "
+                "above 60 needs its `unit`, and lists of samples need `rate_hz`."
+            )
             self._drops = Drops(f"Messages dropped on {chosen.topic}", fix)
             self._content = Readings(chosen.channels, chosen.every_s, context.place, self._drops)
             self._topics = [chosen.topic]
@@ -114,6 +131,8 @@ class MqttSource:
         arrived_s = steady.at(arrived_s, time.monotonic)
         if isinstance(self._content, Forwarded):
             return None if retain else self._content.block(topic, payload, arrived_s)
+        if isinstance(self._content, JsonBlocks):
+            return None if retain else self._content.block(payload, arrived_s)
         repeated = retain and self._read_before  # each reconnection repeats the retained one
         self._read_before = True
         return None if repeated else self._content.block(payload, retain)

@@ -16,6 +16,7 @@ SOURCES = Registry(
         "iio": "swaywatch.sources.iio:IioSource",
         "audio": "swaywatch.sources.audio:AudioSource",
         "shake": "swaywatch.sources.shake:ShakeSource",
+        "seedlink": "swaywatch.sources.seedlink:SeedLinkSource",
         "mqtt": "swaywatch.sources.mqtt:MqttSource",
         "onewire": "swaywatch.sources.onewire:OneWireSource",
     },

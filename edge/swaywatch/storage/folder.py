@@ -14,6 +14,7 @@ DATABASE = "node.db"
 SNAPSHOT = "spare"  # the name that version 1 gave it
 EVENTS = "events"
 KEPT = "kept"
+POSITIONS = "positions"
 MODEL = "model.swm"
 SETTINGS = "settings.json"
 FOR_DASHBOARD = "for-dashboard.zip"

@@ -18,6 +18,7 @@ from swaywatch.errors import InputError
 from swaywatch.io.channels import Input
 from swaywatch.io.formats import datacast
 from swaywatch.io.reader import LIKELY_COUNT, Chunk, FileFormat, Hints
+from swaywatch.io.stationxml import Codes
 from swaywatch.io.traces import Runs, align
 
 if TYPE_CHECKING:
@@ -67,9 +68,7 @@ class _Stream:
 
     @property
     def codes(self) -> tuple[str, ...]:
-        """Network, station, location and channel."""
-        parts = self.id.removeprefix("FDSN:").split("_")
-        return (*parts[:3], "".join(parts[3:])) if len(parts) == 6 else ("", self.id, "", "")
+        return codes_of(self.id)
 
 
 class MiniseedReader:
@@ -109,7 +108,7 @@ class MiniseedReader:
                 continue
             # A logger that fills a gap later puts those records at the end of the file.
             stretches = [
-                islice(filter(_is_series, records(span.path, stream.id)), first, last)
+                islice(filter(is_series, records(span.path, stream.id)), first, last)
                 for first, last in pairwise([0, *span.turns, None])
             ]
             for record in heapq.merge(*stretches, key=lambda record: record.starttime):
@@ -138,13 +137,20 @@ def samples_in(record: "MS3Record") -> np.ndarray:
     return np.empty(0)
 
 
-def _is_series(record: "MS3Record") -> bool:
+def codes_of(source_id: str) -> Codes:
+    parts = source_id.removeprefix("FDSN:").split("_")
+    if len(parts) != 6:
+        return "", source_id, "", ""
+    return parts[0], parts[1], parts[2], "".join(parts[3:])
+
+
+def is_series(record: "MS3Record") -> bool:
     return bool(record.samprate > 0 and record.encoding != _TEXT_ENCODING)
 
 
 def _scan(path: Path, streams: dict[str, _Stream]) -> None:
     spans: dict[str, _Span] = {}
-    for record in filter(_is_series, records(path)):
+    for record in filter(is_series, records(path)):
         try:
             name = record.sourceid
         except UnicodeDecodeError:  # a damaged record, which leaves a gap
