@@ -33,7 +33,7 @@ from swaywatch.diagnosis.storey.reference import (
 )
 from swaywatch.diagnosis.storey.suitability import WORST_MISFIT, difference, miswiring
 from swaywatch.diagnosis.strain.detector import StrainDetector
-from swaywatch.diagnosis.strain.gauge import Point
+from swaywatch.diagnosis.strain.levels import Point
 from swaywatch.diagnosis.vibration import stored_baseline
 from swaywatch.dsp import db4
 from swaywatch.dsp.hum import ToneTracker

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from swaywatch.diagnosis import reasons
-from swaywatch.diagnosis.frequency import model
+from swaywatch.diagnosis.frequency import model, wording
 from swaywatch.diagnosis.frequency.detector import FrequencyDetector
 from swaywatch.diagnosis.reasons import Reason
 from swaywatch.protocol.fields import Coverage, Direction
@@ -59,11 +59,11 @@ def covered(
     lost += [direction for direction in having("fault") if direction not in lost]
     watch = note = None
     if detectors[0].learned and not detectors[0].memory.gate.low_snr:
-        quiet = reasons.quiet_along(having("quiet"))
+        quiet = wording.quiet_along(having("quiet"))
         watch = reasons.join(
-            reasons.unlearned(having("unlearned")), quiet if any(overdue) else None
+            wording.unlearned(having("unlearned")), quiet if any(overdue) else None
         )
         note = reasons.join(
-            None if any(overdue) else quiet, reasons.learning_along(having("learning"))
+            None if any(overdue) else quiet, wording.learning_along(having("learning"))
         )
     return Covered(found, lost, watch, note)

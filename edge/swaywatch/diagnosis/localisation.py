@@ -5,12 +5,11 @@ from dataclasses import dataclass
 import numpy as np
 from msgspec import Struct, structs
 
-from swaywatch.diagnosis import reasons
 from swaywatch.diagnosis.baseline import Baseline
 from swaywatch.diagnosis.classifier.classify import Classifier
 from swaywatch.diagnosis.detector import Confirmed, Measures, Settings
 from swaywatch.diagnosis.reasons import Reason, join
-from swaywatch.diagnosis.storey import StoreyDetector, StoreyMemory, StoreyReading
+from swaywatch.diagnosis.storey import StoreyDetector, StoreyMemory, StoreyReading, wording
 from swaywatch.dsp.spectra import Spectrum
 from swaywatch.dsp.wavelet import band_change
 from swaywatch.errors import InputError
@@ -101,12 +100,12 @@ class Localiser:
         damage = self._damage(window.end_s, changed, changing)
         heavier = _added_mass(reading, changed, changing) if reading else None
         misfit = self._fit.reason if self._fit and self._fit.fits is False else None
-        watch = reasons.STOREY_WATCH if reading and reading.watch else None
+        watch = wording.STOREY_WATCH if reading and reading.watch else None
         return Localisation(
             change=change,
             since_s=reading.since_s if reading else None,
             changed=memory.found_loss or memory.inherited != 0,
-            detail=join(reasons.located(damage), heavier) if changed else None,
+            detail=join(wording.located(damage), heavier) if changed else None,
             watch=join(watch, heavier),
             note=Reason("model_misfit", misfit) if misfit else None,
             measures=Measures(
@@ -163,7 +162,7 @@ class Localiser:
             return None
         since_s = spectrum.end_s if reading.since_s is None else reading.since_s
         memory.since_s = max(since_s, memory.since_s or since_s)
-        return Confirmed("storey", reasons.storey_change(since_s))
+        return Confirmed("storey", wording.storey_change(since_s))
 
     def _classify(self, window: Window, spectrum: Spectrum) -> dict[str, str]:
         memory = self._memory
@@ -219,6 +218,6 @@ def _paused(fit: ModelFit | None) -> ModelFit | None:
 def _added_mass(reading: StoreyReading, changed: bool, changing: bool) -> Reason | None:
     floor = f"floor {reading.floor}" if reading.floor else "one floor"
     if reading.mass == "yes" and not changed:
-        return reasons.heavier(floor)
+        return wording.heavier(floor)
     doubtful = reading.mass != "no" and (changed or changing)
-    return reasons.maybe_heavier(floor) if doubtful else None
+    return wording.maybe_heavier(floor) if doubtful else None

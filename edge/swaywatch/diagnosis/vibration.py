@@ -8,7 +8,7 @@ from msgspec import Struct, field, structs
 from swaywatch.diagnosis import coverage, reasons
 from swaywatch.diagnosis.baseline import Baseline
 from swaywatch.diagnosis.detector import Confirmed, Detector, Finding, Period, Settings
-from swaywatch.diagnosis.frequency import status
+from swaywatch.diagnosis.frequency import status, wording
 from swaywatch.diagnosis.frequency.detector import FrequencyDetector, FrequencyMemory, Step
 from swaywatch.diagnosis.frequency.learning import Learning
 from swaywatch.diagnosis.localisation import LocalisationMemory, Localiser
@@ -180,7 +180,7 @@ class VibrationDetector(Detector):
             present=next(filter(None, map(status.present, steps)), None),
             blind=blind,
             blind_by_fault=by_fault or half_blind,
-            learning=None if main.learned else reasons.learning_modes(*main.progress),
+            learning=None if main.learned else wording.learning_modes(*main.progress),
             watch=reasons.join(
                 next(filter(None, watch), location.watch),
                 status.degraded(sensors, covered.lost, self._localiser.channel_names),

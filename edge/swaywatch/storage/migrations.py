@@ -184,6 +184,61 @@ def _strain_1_to_2(memory: Plain) -> Plain:
     return {"strain.baseline": baselines, "strain.memory": memory}
 
 
+def _state_2_to_3(parts: dict[str, bytes]) -> dict[str, bytes]:
+    """Each detector's own counts become a course, and the frequencies get the shared lags."""
+    parts = dict(parts)
+    for name, step in (("vibration.memory", _vibration_2_to_3), ("strain.memory", _strain_2_to_3)):
+        if name in parts:
+            step(memory := msgpack.decode(parts[name]))
+            parts[name] = msgpack.encode(memory)
+    return parts
+
+
+def _course(loss: Plain | None, eased: bool, back: float, signs: dict[str, Any]) -> Plain:
+    """`signs` are each one's start and minutes."""
+
+    def sign(since: float, minutes: float) -> Plain:
+        return {"since": since, "minutes": minutes, "holds": minutes > 0}
+
+    held = {name: sign(*values) for name, values in signs.items() if values[1]}
+    return {"signs": held, "loss": loss, "eased": eased, "back": sign(0, back)}
+
+
+def _vibration_2_to_3(memory: Plain) -> None:
+    for known in (memory["frequencies"], *memory["later"].values()):
+        weather, gate = known["weather"], known["gate"]
+        *lagged_c, minute = map(weather.pop, ("air_c", "structure_c", "read_minute"))
+        weather["air"] = None if None in lagged_c else {"time_s": 60 * minute, "lagged_c": lagged_c}
+        signs = {f"mode {i}": (0, count) for i, count in enumerate(gate.pop("missed"))}
+        del gate["vanished"]
+        if old := known["change"]:
+            back, eased = 0, False
+            for change in filter(None, (old["rise"], old["softening"], old["loss"])):
+                back, eased = change.pop("back"), change.pop("repaired")
+            loss = old.pop("loss")
+            old["course"] = _course(loss, bool(loss) and eased, back if loss else 0, signs)
+    if storey := memory["localisation"]["storey"]:
+        first, further, amount = map(storey.pop, ("first", "further", "known_amount"))
+        loss = first and {"found": [first, *further], "amount": amount}
+        signs = {"loss": (storey["since_s"], 8 * storey.pop("streak"))}
+        storey["course"] = _course(loss, False, 8 * storey.pop("recovery"), signs)
+
+
+def _strain_2_to_3(memory: Plain) -> None:
+    memory["air"], memory["kinds"], signs = memory.pop("temperature"), {}, {}
+    for name, gauge in memory["gauges"].items():
+        since_s, readings, not_sun, routine = map(
+            gauge.pop, ("over_since_s", "over_readings", "not_sun", "routine")
+        )
+        if since_s is not None:
+            signs[name] = since_s, readings * min(gauge["intervals_s"], default=60) / 60
+            memory["kinds"][name] = "routine" if routine else "not_sun" if not_sun else "maybe_sun"
+    loss = memory.pop("lasting")
+    if loss:
+        del loss["back_since_s"]
+    memory["course"] = _course(loss, bool(loss and loss.pop("eased")), 0, signs)
+
+
 def _renamed(plain: Plain, **new_names: str) -> Plain:
     if missing := new_names.keys() - plain.keys():
         raise KeyError(min(missing))
@@ -246,7 +301,10 @@ def event_for_version_1(saved: Plain) -> Plain:
     return {"version": 1, "shaking": shaking, "channels": channels}
 
 
-STATE_STEPS: tuple[Callable[[dict[str, bytes]], dict[str, bytes]], ...] = (_state_1_to_2,)
+STATE_STEPS = (
+    _state_1_to_2,
+    _state_2_to_3,
+)
 EVENT_STEPS: tuple[Callable[[Plain], Plain], ...] = (_event_1_to_2,)
 COMMAND_STEPS: tuple[Callable[[Plain], Plain], ...] = (_command_1_to_2,)
 

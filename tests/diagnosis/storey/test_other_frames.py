@@ -8,12 +8,11 @@ import pytest
 from msgspec import structs
 
 from swaywatch import models
-from swaywatch.diagnosis import reasons
 from swaywatch.diagnosis.baseline import learn
 from swaywatch.diagnosis.detector import Settings
 from swaywatch.diagnosis.localisation import LocalisationMemory, Localiser
 from swaywatch.diagnosis.monitor import Monitor
-from swaywatch.diagnosis.storey import StoreyDetector
+from swaywatch.diagnosis.storey import StoreyDetector, wording
 from swaywatch.dsp.spectra import spectrum
 from swaywatch.models.layout import Mismatch
 from swaywatch_train.fitting import fit_to_baseline
@@ -65,7 +64,7 @@ def test_the_first_alert_gives_every_damaged_storey_within_its_interval(frame, l
         assert loss - 0.02 <= likely[storey].high < loss + 0.3
     first = damage.suspects[0]
     assert (damage.storey, damage.stiffness_loss) == (first.storey, first.stiffness_loss)
-    assert f"about {damage.stiffness_loss:.0%} " in reasons.located(damage).text
+    assert f"about {damage.stiffness_loss:.0%} " in wording.located(damage).text
 
 
 def test_a_softening_of_everything_names_no_storey():

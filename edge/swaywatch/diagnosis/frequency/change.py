@@ -1,15 +1,17 @@
 """The verdict on the measured frequencies: a loss, a softening that shaking explains, or a rise."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from swaywatch.diagnosis.course import has_lasted
 from swaywatch.diagnosis.frequency import model
 from swaywatch.diagnosis.frequency.environment import (
-    AIR,
     MINUTE,
     MODES,
+    SURFACE,
     WINDOWS,
     Compensation,
     Environment,
@@ -19,8 +21,6 @@ from swaywatch.diagnosis.frequency.groups import Fall, Groups
 from swaywatch.diagnosis.frequency.memory import Change, ChangeMemory, Pace
 from swaywatch.diagnosis.frequency.reference import ReferenceModes
 from swaywatch.diagnosis.frequency.steps import Jump, StepSearch
-
-_DOUBT_MINUTES = 30 * model.DAY
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,12 +38,14 @@ class ChangeDetector:
         self, reference: ReferenceModes, memory: ChangeMemory, weather: Environment
     ) -> None:
         self.memory, self._history, self._weather = memory, memory.history, weather
+        self._reference, self._course = reference, memory.course
         self._known = memory.compensation or Compensation.prior(len(reference.tracks))
         memory.compensation, self._groups = self._known, Groups(reference)
         self._steps = StepSearch(memory, self._known, self._groups)
         self._slide: Decision | None = None
 
-    def update(self, row: np.ndarray) -> Decision:
+    def update(self, row: np.ndarray, missing: Sequence[bool] = ()) -> Decision:
+        """`missing` marks the modes that should have been heard in this window, and were not."""
         memory, history = self.memory, self._history
         paused = row[MINUTE] - history.minutes[-1, MINUTE] > model.HOUR
         if history.since_hour >= (model.LEVEL_WINDOWS if paused else model.HOUR):
@@ -53,28 +55,40 @@ class ChangeDetector:
         verdict = self._judge_step(jump) if jump else Decision()
         if verdict.loss or verdict.softening:
             return verdict
-        slide = self._slide
-        if slide is None or slide.suspected or history.readings % (2 * model.LEVEL_WINDOWS) == 0:
-            slide = self._test_slide() if verdict.score < 1 else verdict
-            if slide.loss:
+        if (self._course.signs or any(missing)) and (lost := self._test_vanishing(row, missing)):
+            return lost
+        due = "slide" in self._course.signs or history.readings % (2 * model.LEVEL_WINDOWS) == 0
+        if (due or self._slide is None) and verdict.score < 1:
+            if (slide := self._test_slide()).loss:
                 return slide
             self._slide = slide
-        verdict = verdict if verdict.suspected or verdict.score > slide.score else slide
+        if self._slide and self._slide.score >= verdict.score and not verdict.suspected:
+            verdict = self._slide
         return self._follow(verdict) if memory.loss or memory.softening or memory.rise else verdict
 
-    def lose(self, track: int) -> Decision | None:
-        """Open a loss for a mode that has vanished, unless the last alarm has covered it."""
-        now, loss = self._history.now(), self.memory.loss
-        onset = float(now[MINUTE]) - model.HOUR / 2
-        if loss and loss.to_minute > onset - model.HOUR / 2:
-            return None
-        before = level(self._history.minutes)
-        before[MODES] = np.nan_to_num(before[MODES])
-        return self._confirm(Change("vanished", onset, onset, before, now, (track,), 0.0), 1.0)
-
     def _confirm(self, change: Change, score: float) -> Decision:
-        self.memory.open_loss(change)
+        memory = self.memory
+        self._course.confirm(memory.softening.worsened(change) if memory.softening else change)
+        memory.softening = memory.rise = None
         return Decision(score, loss=change)
+
+    def _test_vanishing(self, row: np.ndarray, missing: Sequence[bool]) -> Decision | None:
+        """A view's first mode that stays away, while most of the others go on, is a loss."""
+        reference, found = self._reference, np.isfinite(row[MODES]).tolist()
+        for i in reference.strong_tracks() if missing else ():
+            # A window that could not have shown it says less than one that does.
+            minutes, needed = 1 if missing[i] or found[i] else 1 / 3, model.VANISHED_WINDOWS
+            lasted = self._course.observe(f"mode {i}", missing[i], minutes, needed)
+            # A twist shows in two directions, so one other mode says little of this one's.
+            others = [found[j] for j in reference.in_view(reference.tracks[i].view)[1:]]
+            alone = reference.is_first(i) and sum(others) > max(len(others) / 2, 1)
+            if lasted and alone and np.isfinite(self.memory.anchor[MODES][i]):
+                before, onset = level(self._history.minutes), float(row[MINUTE]) - needed
+                before[MODES] = np.nan_to_num(before[MODES])
+                self._restart(-model.LEVEL_WINDOWS)
+                after = self._history.now()
+                return self._confirm(Change("vanished", onset, onset, before, after, (i,), 0.0), 1)
+        return None
 
     def _fall(self, then: np.ndarray, now: np.ndarray) -> Fall:
         return self._groups.fall(then, now, self._known, self._history.scatter)
@@ -83,9 +97,10 @@ class ChangeDetector:
         memory, rows = self.memory, self._history.minutes
         start, end = jump.from_minute, jump.to_minute
         pace: Pace = "unseen" if end - start > model.HOUR else "sudden"
-        doubtful = pace == "unseen" or jump.doubtful
+        # Only a fall is urgent, and a brief rise that passed for a level would end in one.
+        doubtful = pace == "unseen" or jump.doubtful or jump.size < 0
         lasting = model.LEVEL_WINDOWS if doubtful else model.STEP_WINDOWS
-        if jump.score < 1 or jump.heard < lasting:
+        if jump.score < 1 or not has_lasted(jump.shown, lasting):
             suspected = jump.size if jump.score >= model.SUSPECT else None
             return Decision(jump.score, suspected) if jump.size > 0 else Decision()
         earlier = rows[rows[:, MINUTE] <= start][-model.KEPT_WINDOWS // 3 :]
@@ -93,10 +108,10 @@ class ChangeDetector:
         change = self._change(pace, start, end, before, after, jump.group)
         near = [s for s in memory.shakings if start - model.LEVEL_WINDOWS < s.minute <= end + 1]
         change.shaking = max(near, key=lambda one: one.softening, default=None)
-        self._restart(jump.index)
+        self._restart(jump.index, forget=False)
         if jump.size < 0:
-            if standing := memory.loss or memory.softening:
-                standing.repaired = True
+            if memory.loss or memory.softening:
+                self._course.eased = memory.loss is not None
             elif -jump.size > 2 * model.LEAST_STEP and not self._weather.frosty(end):
                 memory.rise = memory.rise or change
             return Decision()
@@ -126,7 +141,7 @@ class ChangeDetector:
         if not excuses(model.LEAST_STEP):
             return False
         if jump.to_minute - jump.from_minute > model.DAY or memory.rise or not excuses(math.inf):
-            memory.doubt_minute, memory.rise = jump.to_minute + _DOUBT_MINUTES, None
+            memory.doubt_minute, memory.rise = jump.to_minute + model.DOUBT_MINUTES, None
         return True
 
     def _beyond(self, then: np.ndarray, now: np.ndarray) -> float:
@@ -136,68 +151,71 @@ class ChangeDetector:
 
     def _test_slide(self) -> Decision:
         """Compare the present with the usual level, and with the baseline or the last change."""
-        history, best = self._history, Decision()
-        now, anchor = history.now(), self.memory.anchor
+        now, anchor = self._history.now(), self.memory.anchor
         usual = self._usual(float(now[MINUTE]), model.LEAST_STEP)
+        tests = []
         for then in (anchor,) if usual is anchor else (anchor, usual):
-            fall, excused = self._fall(then, now), self._thawable(then)
-            scores = fall.scores(excused)
-            score, group = float(scores.max()), int(scores.argmax())
-            if score >= 1 and self._fall(then, history.high(now)).scores(excused)[group] >= 1:
-                times = float(then[MINUTE]), float(now[MINUTE])
-                self._restart(-model.LEVEL_WINDOWS)
-                history.forget()
-                return self._confirm(self._change("slow", *times, then, now, group), score)
-            if score > best.score:
-                best = Decision(score, float(fall.size[group]) if score >= 1 else None)
-        return best
+            fall = self._fall(then, now)
+            scores = fall.scores(self._thawable(then))
+            tests.append((float(scores.max()), int(scores.argmax()), fall, then))
+        score, group, fall, then = max(tests, key=lambda test: test[0])
+        if self._course.observe("slide", score >= 1, 1, model.HOUR):
+            self._restart(-model.LEVEL_WINDOWS)
+            times = float(then[MINUTE]), float(now[MINUTE])
+            return self._confirm(self._change("slow", *times, then, now, group), score)
+        return Decision(max(score, 0), float(fall.size[group]) if score >= 1 else None)
 
     def _follow(self, verdict: Decision) -> Decision:
         """See whether the standing changes have gone, and whether a softening is recovering."""
-        memory, history = self.memory, self._history
+        memory, history, course = self.memory, self._history, self._course
         now, score = history.now(), verdict.score
         if memory.rise and self._fall(now, memory.rise.before).size.max() < -memory.rise.size / 2:
             memory.rise = None
         if latest := memory.softening or memory.loss:
             after = latest.after if len(history.hours) else level(history.minutes)
             latest.after = np.where(np.isnan(after), now, after)
-        for change in filter(None, (memory.softening, memory.loss)):
-            fall = self._fall(change.before, now)
-            # Cold and frost stiffen a damaged building too.
-            frozen = self._weather.frosty(float(now[MINUTE])) and now[AIR] < change.before[AIR] - 1
-            unsure = fall.deviation / 2 if change is memory.softening else fall.doubt
-            left = float(((fall.size + unsure) / (model.LEAST_STEP + fall.margin)).max())
-            back = left < 1 and not frozen and np.isfinite(now[MODES][list(change.tracks)]).all()
-            change.back = change.back + 1 if back else max(change.back - 3, 0)
-            change.repaired &= bool(back) or len(history.minutes) < model.HOUR
+        if loss := memory.loss:
+            left, back = self._left(loss, now)
             score = max(score, left)
-        # A repair is a step. Weather can bring the level back slowly, but not for days on end.
-        loss, softening = memory.loss, memory.softening
-        days = model.USUAL_AGE_MINUTES
-        if loss and loss.back >= (model.LEVEL_WINDOWS if loss.repaired else days):
-            memory.loss = None
-            self._restart(-model.LEVEL_WINDOWS)
-            history.forget()
-        elif softening and (unrecovered := self._follow_recovery(softening)):
-            return self._confirm(unrecovered, score)
+            course.eased &= back or len(history.minutes) < model.HOUR
+            if course.recover(back, 1, model.STEP_WINDOWS, model.USUAL_AGE_MINUTES):
+                self._restart(-model.LEVEL_WINDOWS)
+        if softening := memory.softening:
+            left, back = self._left(softening, now)
+            score = max(score, left)
+            if unrecovered := self._follow_recovery(softening, back):
+                return self._confirm(unrecovered, score)
         return Decision(score, verdict.suspected)
 
-    def _follow_recovery(self, softening: Change) -> Change | None:
+    def _left(self, change: Change, now: np.ndarray) -> tuple[float, bool]:
+        """What is left of a change, over the least that counts, and whether it has gone."""
+        fall = self._fall(change.before, now)
+        unsure = fall.deviation / 2 if change is self.memory.softening else fall.doubt
+        left = float(((fall.size + unsure) / (model.LEAST_STEP + fall.margin)).max())
+        # Cold and frost stiffen a damaged building too.
+        colder = now[SURFACE] < change.before[SURFACE] - 1
+        frozen = colder and self._weather.frosty(float(now[MINUTE]))
+        heard = np.isfinite(now[MODES][list(change.tracks)]).all()
+        return left, bool(left < 1 and heard and not frozen)
+
+    def _follow_recovery(self, softening: Change, back: bool) -> Change | None:
         """End a softening that has gone, and give it as a loss if it outlasts its explanation."""
         history, before = self._history, softening.before
+        recovered = self._course.observe("recovery", back, 1, model.HOUR)
         recent = level(history.hours if len(history.hours) > 5 else history.minutes)
         explained, fall = self.memory.explained(float(recent[MINUTE])), self._fall(before, recent)
         left, expired = fall.size - fall.margin, explained < model.LEAST_STEP / 2
         stays = expired and left.max() > max(softening.size * 2 / 3, model.LEAST_STEP)
-        if not softening.back and (stays or self._beyond(before, recent) > explained):
+        outlasts = stays or self._beyond(before, recent) > explained
+        if outlasts and "recovery" not in self._course.signs:
             times, group = (softening.from_minute, softening.to_minute), int(left.argmax())
             change = self._change("unrecovered", *times, before, history.now(), group)
             change.shaking = softening.shaking
             return change
-        if expired or softening.back >= model.HOUR:
+        if expired or recovered:
             self.memory.softening = None
+            self._course.signs.pop("recovery", None)
             self._restart(-model.LEVEL_WINDOWS)
-            history.forget()
         return None
 
     def _change(
@@ -233,9 +251,12 @@ class ChangeDetector:
         lost = float(np.nan_to_num((self.memory.origin - then)[MODES]).mean())
         return max(model.MOST_FROST - max(lost, 0), 0)
 
-    def _restart(self, index: int) -> None:
+    def _restart(self, index: int, forget: bool = True) -> None:
         """Keep only the windows of the present level."""
         history = self._history
+        if forget:
+            history.forget()
+        self._course.signs.pop("slide", None)
         history.minutes = history.minutes[index:]
         history.since_hour = min(history.since_hour, len(history.minutes))
         self._known.free_offsets()
@@ -248,7 +269,7 @@ class ChangeDetector:
         self._steps.adapt()
         if not memory.softening:
             known.learn(hour, history.scatter)
-        if memory.frozen and hour[AIR] == hour[AIR] and not self._weather.frosty(minute):
+        if memory.frozen and hour[SURFACE] == hour[SURFACE] and not self._weather.frosty(minute):
             # The building shows its own level for the first time.
             memory.origin, memory.frozen = np.where(hour == hour, hour, memory.origin), False
             history.hours, history.days = history.hours[-1:], history.days[:0]

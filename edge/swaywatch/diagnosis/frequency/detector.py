@@ -12,7 +12,12 @@ from swaywatch.diagnosis.frequency import model
 from swaywatch.diagnosis.frequency.change import ChangeDetector, Decision
 from swaywatch.diagnosis.frequency.environment import MINUTE, MODES, WINDOWS, Environment
 from swaywatch.diagnosis.frequency.gate import SignalGate
-from swaywatch.diagnosis.frequency.learning import DRAFT_WINDOWS, Learning, keep_frequencies
+from swaywatch.diagnosis.frequency.learning import (
+    DRAFT_WINDOWS,
+    Learning,
+    correspondence,
+    keep_frequencies,
+)
 from swaywatch.diagnosis.frequency.memory import ChangeMemory, Shaking, ShiftHistory, origin_of
 from swaywatch.diagnosis.frequency.orientation import Orientation
 from swaywatch.diagnosis.frequency.reference import ReferenceModes, choose_modes
@@ -224,9 +229,7 @@ class FrequencyDetector:
         jumped = reading.strange or (bool(falls) and falls[(len(falls) - 1) // 2] > _JUMP)
         row = memory.weather.row(memory.minute, spectrum.rms_m_s2, reading.shifts)
         row[WINDOWS] = spectrum.share
-        verdict = self._detector.update(row)
-        if (gone := memory.gate.count_missing(reference, reading)) is not None:
-            verdict = self._detector.lose(gone) or verdict
+        verdict = self._detector.update(row, reading.missing.tolist())
         self.shifts = self._present_shifts()
         return Step(True, False, jumped, verdict, reference)
 
@@ -243,7 +246,7 @@ class FrequencyDetector:
             # So few windows would be a poor baseline for years, and a rise is no harm.
             memory.learning = Learning()
             memory.baseline = memory.reference = memory.change = None
-            memory.gate.missed, memory.fresh, memory.unheard = [], [], []
+            memory.fresh, memory.unheard = [], []
             self._bind()
         elif onset is not None:
             # A change ends the learning: the baseline is what came before it.
@@ -282,7 +285,7 @@ class FrequencyDetector:
         if memory.change is None or reference is None or step.verdict is None:
             return True
         # A higher peak that has gone was as likely a machine, and may never come back.
-        vanishing = any(reference.is_first(track) for track in memory.gate.missing)
+        vanishing = any(reference.is_first(track) for track in memory.change.missing)
         unsettled = step.verdict.suspected is not None or step.jumped or memory.change.softening
         return not (unsettled or vanishing or max(memory.fresh) <= model.LEVEL_WINDOWS / 2)
 
@@ -301,7 +304,9 @@ class FrequencyDetector:
         if change is None:
             change = memory.change = ChangeMemory(origin, ShiftHistory.begin(origin))
         else:
-            sources, offsets = self._correspondence(reference, baseline)
+            assert memory.reference and memory.baseline
+            old = memory.reference, memory.baseline
+            sources, offsets = correspondence(reference, baseline, *old, memory.turned)
             change.restate(sources, offsets)
             places = [0 if source is None else memory.places[source] for source in sources]
         if not self.relearning:
@@ -310,28 +315,5 @@ class FrequencyDetector:
         views = len(reference.views)
         memory.fresh, memory.unheard = [max(memory.fresh, default=model.DAY)] * views, [0] * views
         memory.baseline, memory.reference, memory.places = baseline, reference, places
-        memory.gate.missed = []
         self._bind()
         return True
-
-    def _correspondence(
-        self, reference: ReferenceModes, baseline: Baseline
-    ) -> tuple[list[int | None], np.ndarray]:
-        """Each new track's old one, and how far the old tracks read the new baseline to be."""
-        old_reference, old = self.memory.reference, self.memory.baseline
-        assert old_reference and old
-        kept = (c.name for c in baseline.channels if c in old.channels)
-        names = [name for name in kept if name not in self.memory.turned]
-        mean, places = np.exp(baseline.select(names).log_power), [0] * len(old_reference.tracks)
-        offsets = ModeTracker(old_reference, old, names, len(mean)).read(mean, places, (), 0).shifts
-        sources: list[int | None] = []
-        for track in reference.tracks:
-            view = set(reference.views[track.view].names)
-            distances = [
-                abs(np.log(track.frequency_hz / was.frequency_hz) - offset)
-                if offset == offset and view & set(old_reference.views[was.view].names)
-                else np.inf
-                for was, offset in zip(old_reference.tracks, offsets, strict=True)
-            ]
-            sources.append(int(np.argmin(distances)) if min(distances) < 0.04 else None)
-        return sources, offsets

@@ -9,33 +9,30 @@ import math
 import numpy as np
 from msgspec import Struct
 
+from swaywatch.diagnosis import temperature
 from swaywatch.diagnosis.frequency import model
 
-MINUTE, WINDOWS, AIR, STRUCTURE = range(4)
+MINUTE, WINDOWS, SURFACE = range(3)
 CONDITIONS, MODES = slice(2, 8), slice(8, None)
 _WANDERS = len(model.WANDER)
 
 
 class Environment(Struct):
-    """The thermometer's last reading, and the temperature that the structure has by now."""
+    """The structure's temperature, and when the air was last freezing and last mild."""
 
-    air_c: float | None = None
-    structure_c: float | None = None
-    read_minute: float = -math.inf
+    air: temperature.LaggedTemperature | None = None
     frost_minute: float = -math.inf
     mild_minute: float = -math.inf
 
+    @classmethod
+    def steady(cls, air_c: float | None, minute: float) -> "Environment":
+        return cls(temperature.follow(None, 60 * minute, air_c))
+
     def update(self, air_c: float | None, minute: float) -> None:
-        age = (minute - self.read_minute) / model.STRUCTURE_LAG_MINUTES
         if air_c is None:
-            if age > 1:
-                self.air_c = self.structure_c = None
             return
-        air_c = float(air_c)
-        was_c = air_c if self.structure_c is None else self.structure_c
-        self.air_c, self.read_minute = air_c, minute
-        self.structure_c = air_c + (was_c - air_c) * math.exp(-age)
-        if min(air_c, was_c) < model.FREEZING_C:
+        self.air = temperature.follow(self.air, 60 * minute, float(air_c))
+        if self.air and min(air_c, *self.air.lagged_c) < model.FREEZING_C:
             self.frost_minute = minute
         if air_c > -2 * model.FREEZING_C:
             self.mild_minute = minute
@@ -46,8 +43,8 @@ class Environment(Struct):
 
     def row(self, minute: float, rms_m_s2: float, shifts: np.ndarray) -> np.ndarray:
         heat = [math.nan] * 3
-        if self.air_c is not None and self.structure_c is not None:
-            heat = [self.air_c, self.structure_c, math.tanh(max(-self.structure_c / 3, 0))]
+        if lagged_c := temperature.current(self.air, 60 * minute):
+            heat = [*lagged_c, math.tanh(max(-lagged_c[1] / 3, 0))]
         day = 2 * math.pi * minute / model.DAY
         conditions = *heat, math.log10(rms_m_s2), math.cos(day), math.sin(day)
         return np.array([minute, 1, *conditions, *shifts.tolist()], np.float32)
@@ -112,7 +109,7 @@ class Compensation(Struct):
         elapsed = min(float(hour[MINUTE]) - self.minute, model.SLOPE_MINUTES)
         self.minute, kept = float(hour[MINUTE]), np.exp(-elapsed / model.WANDER_MINUTES)
         fading = np.concatenate([kept, np.ones(len(model.SLOPES) + 1)])
-        wander = self.wander(hour[AIR] == hour[AIR]) * (1 - kept**2)
+        wander = self.wander(hour[SURFACE] == hour[SURFACE]) * (1 - kept**2)
         drift = model.SLOPE_SPREADS**2 * elapsed / model.SLOPE_MINUTES / 10
         state = self.state * fading
         covariance = self.covariance * np.outer(fading, fading)
@@ -141,5 +138,6 @@ class Compensation(Struct):
             # Medians, so that neither a steady loss nor a few days of frost dull the detector.
             shown = (np.median(abs(moves - np.median(moves))) / 0.67) ** 2
             # The means of two days differ by about half of that wander's variance.
-            usual = self.wander(days[-1, AIR] == days[-1, AIR])[1] / max(self.unrest[1], 1) / 2
+            thermometer = days[-1, SURFACE] == days[-1, SURFACE]
+            usual = self.wander(thermometer)[1] / max(self.unrest[1], 1) / 2
             self.unrest = self.unrest + (shown / usual - self.unrest) * [0, 1, 1] / model.USUAL_DAYS

@@ -6,9 +6,9 @@ import numpy as np
 
 from swaywatch.diagnosis.frequency import model
 from swaywatch.diagnosis.frequency.environment import (
-    AIR,
     CONDITIONS,
     MINUTE,
+    SURFACE,
     WINDOWS,
     Compensation,
 )
@@ -70,7 +70,7 @@ class Groups:
         conditions = np.nan_to_num(change[CONDITIONS])
         doubt = weights @ (known.slope_covariance @ conditions @ conditions)
         faded = 1 - np.exp(-abs(change[MINUTE]) / model.WANDER_MINUTES)
-        wander = 2 * known.wander(change[AIR] == change[AIR]) @ faded
+        wander = 2 * known.wander(change[SURFACE] == change[SURFACE]) @ faded
         noise = 2 * weights**2 @ scatter**2 * (1 / then[WINDOWS] + 1 / now[WINDOWS])
         deviation = np.sqrt(wander + doubt + noise)
         return Fall(weights @ np.nan_to_num(falls), deviation, self.margin(weights), doubt**0.5)

@@ -1,4 +1,4 @@
-"""Collecting the windows of a baseline."""
+"""Collecting the windows of a baseline, and carrying what is known over to a new one."""
 
 from collections.abc import Collection
 
@@ -13,6 +13,8 @@ from swaywatch.diagnosis.baseline import (
     extend,
     piece_windows,
 )
+from swaywatch.diagnosis.frequency.reference import ReferenceModes
+from swaywatch.diagnosis.frequency.tracking import ModeTracker
 from swaywatch.dsp.spectra import Spectrum
 
 # A channel that is out for this long is no reason to stop learning the others.
@@ -87,3 +89,27 @@ def keep_frequencies(
         for column, channel in enumerate(new.channels)
     ]
     return Baseline(new.id, new.pieces, np.stack(columns, axis=1).astype(np.float32))
+
+
+def correspondence(
+    reference: ReferenceModes,
+    baseline: Baseline,
+    old_reference: ReferenceModes,
+    old: Baseline,
+    turned: Collection[str],
+) -> tuple[list[int | None], np.ndarray]:
+    """Each new track's old one, and how far the old tracks read the new baseline to be."""
+    names = [c.name for c in baseline.channels if c in old.channels and c.name not in turned]
+    mean, places = np.exp(baseline.select(names).log_power), [0] * len(old_reference.tracks)
+    offsets = ModeTracker(old_reference, old, names, len(mean)).read(mean, places, (), 0).shifts
+    sources: list[int | None] = []
+    for track in reference.tracks:
+        view = set(reference.views[track.view].names)
+        distances = [
+            abs(np.log(track.frequency_hz / was.frequency_hz) - offset)
+            if offset == offset and view & set(old_reference.views[was.view].names)
+            else np.inf
+            for was, offset in zip(old_reference.tracks, offsets, strict=True)
+        ]
+        sources.append(int(np.argmin(distances)) if min(distances) < 0.04 else None)
+    return sources, offsets

@@ -4,9 +4,10 @@ import math
 from typing import Literal
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from swaywatch.diagnosis.baseline import Baseline
+from swaywatch.diagnosis.course import Course
 from swaywatch.diagnosis.frequency import model
 from swaywatch.diagnosis.frequency.environment import (
     MINUTE,
@@ -55,14 +56,6 @@ class ShiftHistory(Struct):
     def now(self, windows: int = model.LEVEL_WINDOWS) -> np.ndarray:
         return level(self.minutes[-windows:])
 
-    def high(self, now: np.ndarray) -> np.ndarray:
-        """`now`, but with what three quarters of the kept windows lie below, if there are many."""
-        ordered, high = np.sort(self.minutes[:, MODES], axis=0), now.copy()
-        count = np.isfinite(ordered).sum(axis=0)
-        quartile = ordered[3 * count // 4, np.arange(len(count))]
-        high[MODES] = np.where(2 * count > model.KEPT_WINDOWS, quartile, np.nan)
-        return high
-
     def close_hour(self) -> np.ndarray:
         hour, self.since_hour = self.now(self.since_hour), 0
         if len(self.hours) and hour[MINUTE] - self.hours[0, MINUTE] >= model.DAY:
@@ -97,8 +90,7 @@ class Change(Struct):
     """A change that stands until the level from `before` it is back.
 
     It came between `from_minute` and `to_minute`, and `after` is the level that it led to. `size`
-    is the plain fall of its `tracks`. `back` counts the windows at the old level, and `repaired`
-    means that it returned in a step.
+    is the plain fall of its `tracks`.
     """
 
     pace: Pace
@@ -109,8 +101,10 @@ class Change(Struct):
     tracks: tuple[int, ...]
     size: float
     shaking: Shaking | None = None
-    back: int = 0
-    repaired: bool = False
+
+    def worsened(self, further: "Change") -> "Change":
+        tracks = tuple(sorted({*self.tracks, *further.tracks}))
+        return structs.replace(further, before=self.before, tracks=tracks)
 
 
 class ChangeMemory(Struct):
@@ -125,10 +119,20 @@ class ChangeMemory(Struct):
     frozen: bool = False
     compensation: Compensation | None = None
     shakings: list[Shaking] = []
-    loss: Change | None = None
+    course: Course[Change] = field(default_factory=Course)
     softening: Change | None = None
     rise: Change | None = None
     doubt_minute: float = -math.inf
+
+    @property
+    def loss(self) -> Change | None:
+        return self.course.loss
+
+    @property
+    def missing(self) -> list[int]:
+        """The modes that have stayed away while others were heard."""
+        modes = range(len(self.history.scatter) if self.course.signs else 0)
+        return [i for i in modes if self.course.sign(f"mode {i}").minutes >= model.MISSING_WINDOWS]
 
     @property
     def anchor(self) -> np.ndarray:
@@ -149,12 +153,6 @@ class ChangeMemory(Struct):
         recent = [one for one in others[-model.KEPT_WINDOWS :] if one.minute >= first]
         self.shakings = [one for one in others if one is strongest or one in recent] + [shaking]
 
-    def open_loss(self, change: Change) -> None:
-        earlier = self.loss or self.softening or change
-        tracks = tuple(sorted({*change.tracks, *earlier.tracks}))
-        self.loss = structs.replace(change, before=earlier.before, tracks=tracks)
-        self.softening = self.rise = None
-
     def restate(self, sources: list[int | None], offsets: np.ndarray) -> None:
         """Change to new modes: track i was track `sources[i]`, less its offset."""
         kept = [source or 0 for source in sources]
@@ -170,6 +168,7 @@ class ChangeMemory(Struct):
             row[MODES] = np.nan_to_num(row[MODES])
             return row
 
+        self.course.signs.clear()
         history, self.origin = self.history, reference(self.origin)
         history.minutes, history.hours, history.days = map(
             moved, (history.minutes, history.hours, history.days)
@@ -186,9 +185,10 @@ class ChangeMemory(Struct):
 
 def origin_of(baseline: Baseline, modes: int, minute: float, time_s: float) -> np.ndarray:
     """A baseline's level as a row, on a clock that reads `minute` at `time_s`."""
-    weather, rows = Environment(baseline.temperature_c, baseline.temperature_c), []
+    rows = []
     for piece in baseline.pieces:
         then = minute + ((piece.start_s + piece.end_s) / 2 - time_s) / WINDOW_S
+        weather = Environment.steady(baseline.temperature_c, then)
         rows.append(weather.row(then, piece.rms_m_s2, np.zeros(modes)))
     origin = np.average(rows, axis=0, weights=[piece.windows for piece in baseline.pieces])
     origin[MINUTE] = minute + (baseline.pieces[-1].end_s - time_s) / WINDOW_S

@@ -21,12 +21,11 @@ SLIDES = ((0.0, 1.0), (0.01, 1e-2), (0.04, 1e-3))
 # One window's reading of one mode, until its own scatter is known, and at best.
 USUAL_SCATTER, LEAST_SCATTER = 0.012, 0.003
 
-# The slopes before any is learned: for a degree of the air and of the structure, for frozen
+# The slopes before any is learned: for a degree of the surface and of the core, for frozen
 # ground, for a tenfold amplitude, and for the cosine and the sine of the time of day.
 SLOPES = np.array([0.0, 0.0, 0.0, -0.005, 0.0, 0.0])
 SLOPE_SPREADS = np.array([0.001, 0.0015, 0.02, 0.005, 0.002, 0.002])
 SLOPE_MINUTES = 365 * DAY  # in which they may change by that much
-STRUCTURE_LAG_MINUTES = 4 * HOUR
 FREEZING_C, FROST_MINUTES, MOST_FROST = 0.5, 2 * DAY, 0.12
 
 # Standard deviations that a step needs in any one minute, and that a fall needs when there is
@@ -41,6 +40,10 @@ LEAST_STEP, LEAST_SLIDE = 0.014, 0.04
 PULL, PULL_HZ, PULL_REACH = 0.015, 0.025, 0.1
 # Windows that make a step last, that give a level, and that are kept.
 STEP_WINDOWS, LEVEL_WINDOWS, KEPT_WINDOWS = 4, 13, 90
+# A clear mode that stays away is `watch` after so many windows, and the lowest then a loss.
+MISSING_WINDOWS, VANISHED_WINDOWS = 8, 30
+# A rise that went away unseen is doubted for this long.
+DOUBT_MINUTES = 30 * DAY
 # The usual level is the mean of these days, which end so long ago that a loss is not yet in them.
 USUAL_DAYS, USUAL_AGE_MINUTES = 14, 3 * DAY
 

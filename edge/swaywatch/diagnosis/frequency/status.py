@@ -8,17 +8,18 @@ import numpy as np
 
 from swaywatch.diagnosis import reasons
 from swaywatch.diagnosis.detector import Confirmed
-from swaywatch.diagnosis.frequency import model
+from swaywatch.diagnosis.frequency import model, wording
 from swaywatch.diagnosis.frequency.detector import (
     SHORT_GAP_MINUTES,
     FrequencyDetector,
     FrequencyMemory,
     Step,
 )
-from swaywatch.diagnosis.frequency.environment import AIR, MODES
+from swaywatch.diagnosis.frequency.environment import MODES, SURFACE
 from swaywatch.diagnosis.frequency.memory import Change
 from swaywatch.diagnosis.frequency.reference import ReferenceModes
 from swaywatch.diagnosis.reasons import Reason
+from swaywatch.diagnosis.storey.wording import maybe_heavier
 from swaywatch.protocol.fields import Fault
 from swaywatch.signals import WINDOW_S, Window
 
@@ -60,17 +61,17 @@ def blind(known: FrequencyMemory, sensors: Sensors) -> tuple[Reason | None, bool
     if faults and (all(counts.values()) or uncovered):
         return reasons.faults(faults), True
     if sensors.mismatched and not relearning:
-        return reasons.mismatch(sensors.mismatched), uncovered
+        return wording.mismatch(sensors.mismatched), uncovered
     if uncovered:
-        return reasons.OUT_OF_BAND, True
+        return wording.OUT_OF_BAND, True
     if any(counts[fault.channel] <= _NEW_FAULT_WINDOWS for fault in faults):
         return reasons.faults(faults), False
     if not (sensors.window.usable or sensors.window.shaking):
         return reasons.TOO_BROKEN, False
     if known.gate.low_snr and not sensors.window.shaking:
-        return reasons.UNFAMILIAR if sensors.unfamiliar else reasons.QUIET, False
+        return wording.UNFAMILIAR if sensors.unfamiliar else wording.QUIET, False
     if known.reference is None and known.learning and known.learning.windows >= 5:
-        return reasons.NO_MODES, False
+        return wording.NO_MODES, False
     return None, False
 
 
@@ -80,7 +81,7 @@ def degraded(sensors: Sensors, lost: Sequence[str], model_names: Sequence[str]) 
     if not faults or all(sensors.fault_windows.values()) or not any(sensors.covered or [True]):
         return None
     storeys = any(fault.channel in model_names for fault in faults)
-    return reasons.faults(faults).then(reasons.degraded(lost, storeys))
+    return reasons.faults(faults).then(wording.degraded(lost, storeys))
 
 
 def time_of(known: FrequencyMemory, minute: float, end_s: float) -> float:
@@ -93,27 +94,28 @@ def confirmed(known: FrequencyMemory, step: Step, end_s: float) -> Confirmed | N
         return None
     if loss.pace == "vanished":
         hz = step.reference.tracks[loss.tracks[0]].frequency_hz
-        return Confirmed("change", reasons.vanished(_name(step.reference, loss.tracks), hz))
+        return Confirmed("change", wording.vanished(_name(step.reference, loss.tracks), hz))
     fell = _fell(known, step.reference, loss, end_s)
     if loss.shaking:
         return Confirmed("change", fell)
-    thaw = loss.pace != "sudden" and math.isnan(loss.before[AIR]) and loss.size < model.MOST_FROST
-    load = reasons.maybe_heavier("a floor") if loss.size < _LARGEST_LOAD else None
-    return Confirmed("change", fell.then(reasons.MAYBE_THAW if thaw else None), load)
+    unmeasured = math.isnan(loss.before[SURFACE])
+    thaw = loss.pace != "sudden" and unmeasured and loss.size < model.MOST_FROST
+    load = maybe_heavier("a floor") if loss.size < _LARGEST_LOAD else None
+    return Confirmed("change", fell.then(wording.MAYBE_THAW if thaw else None), load)
 
 
 def _fell(known: FrequencyMemory, reference: ReferenceModes, fall: Change, end_s: float) -> Reason:
     modes, start_s = _name(reference, fall.tracks), time_of(known, fall.from_minute, end_s)
     if fall.pace == "unrecovered" and fall.shaking:
-        return reasons.unrecovered(modes, fall.size, fall.shaking.time_s)
+        return wording.unrecovered(modes, fall.size, fall.shaking.time_s)
     if fall.shaking:
-        return reasons.dropped_in_shaking(modes, fall.size, fall.shaking.time_s)
+        return wording.dropped_in_shaking(modes, fall.size, fall.shaking.time_s)
     if fall.pace == "slow":
-        return reasons.slid(modes, fall.size, start_s, end_s)
+        return wording.slid(modes, fall.size, start_s, end_s)
     # One direction alone may have been too still, while the node saw the other.
     gap_s = start_s, time_of(known, fall.to_minute - 1, end_s)
     gap_s = known.gap_s if known.gap_s and max(known.fresh) < model.KEPT_WINDOWS else gap_s
-    return reasons.dropped(modes, fall.size, start_s, gap_s if fall.pace == "unseen" else None)
+    return wording.dropped(modes, fall.size, start_s, gap_s if fall.pace == "unseen" else None)
 
 
 def present(detector: FrequencyDetector) -> Reason | None:
@@ -127,7 +129,7 @@ def present(detector: FrequencyDetector) -> Reason | None:
     lower = [(known.reference.tracks[i].frequency_hz, i) for i in tracks if shifts[i] < 0]
     if not lower:
         return None
-    return reasons.stands(_name(known.reference, [min(lower)[1]]), float(shifts[min(lower)[1]]))
+    return wording.stands(_name(known.reference, [min(lower)[1]]), float(shifts[min(lower)[1]]))
 
 
 def _softened(known: FrequencyMemory) -> Reason:
@@ -137,7 +139,7 @@ def _softened(known: FrequencyMemory) -> Reason:
     left = (softening.before - known.change.history.now())[MODES][list(softening.tracks)]
     recovered = 1 - float(np.where(left == left, left, softening.size).mean()) / softening.size
     modes, time_s = _name(known.reference, softening.tracks), softening.shaking.time_s
-    return reasons.softened(modes, softening.size, time_s, round(min(max(recovered, 0), 1) * 4) / 4)
+    return wording.softened(modes, softening.size, time_s, round(min(max(recovered, 0), 1) * 4) / 4)
 
 
 def watch(known: FrequencyMemory, step: Step, window: Window) -> Reason | None:
@@ -152,19 +154,19 @@ def watch(known: FrequencyMemory, step: Step, window: Window) -> Reason | None:
         return reasons.shaken(known.shaken_s)
     if memory is None or reference is None:
         return None
-    gap = reasons.gap(known.gap_s) if known.gap_s and max(fresh) < model.HOUR else None
+    gap = wording.gap(known.gap_s) if known.gap_s and max(fresh) < model.HOUR else None
     if step.verdict and step.verdict.suspected is not None:
-        return reasons.dropping(step.verdict.suspected).then(gap)
+        return wording.dropping(step.verdict.suspected).then(gap)
     if known.jump_windows:
-        return reasons.JUMPED
+        return wording.JUMPED
     overdue = known.minute - known.measured_minute > SHORT_GAP_MINUTES
     if (overdue or max(fresh) < _AFTER_GAP_WINDOWS) and not known.gate.low_snr:
-        return reasons.join(gap, reasons.AFTER_GAP)
-    if missing := known.gate.missing:
-        return reasons.missing(_name(reference, missing[:1]))
+        return reasons.join(gap, wording.AFTER_GAP)
+    if missing := memory.missing:
+        return wording.missing(_name(reference, missing[:1]))
     if memory.rise:
-        return reasons.risen(-memory.rise.size)
-    return reasons.RISE_UNDONE if memory.doubt_minute >= known.minute else None
+        return wording.risen(-memory.rise.size)
+    return wording.RISE_UNDONE if memory.doubt_minute >= known.minute else None
 
 
 def aftermath(known: FrequencyMemory, step: Step, end_s: float) -> Reason | None:
@@ -174,9 +176,9 @@ def aftermath(known: FrequencyMemory, step: Step, end_s: float) -> Reason | None
         return None
     recent = known.shaken_s is not None and abs(end_s - known.shaken_s) < model.DAY * WINDOW_S
     if recent and known.shaken_s is not None and min(known.fresh) >= _AFTER_SHAKING_WINDOWS:
-        return reasons.came_back(known.shaken_s)
+        return wording.came_back(known.shaken_s)
     raised = np.nan_to_num(memory.history.minutes[-1, MODES]).mean() > model.LEAST_SLIDE
-    return reasons.FROST if raised and known.weather.frosty(known.minute) else None
+    return wording.FROST if raised and known.weather.frosty(known.minute) else None
 
 
 def _name(reference: ReferenceModes, tracks: Sequence[int]) -> str:

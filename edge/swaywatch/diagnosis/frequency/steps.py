@@ -12,10 +12,10 @@ import numpy as np
 
 from swaywatch.diagnosis.frequency import model
 from swaywatch.diagnosis.frequency.environment import (
-    AIR,
     CONDITIONS,
     MINUTE,
     MODES,
+    SURFACE,
     WINDOWS,
     Compensation,
     level,
@@ -31,15 +31,15 @@ _RATES = np.array([[1 / model.STEP_WINDOWS], [2 / model.KEPT_WINDOWS]], np.float
 class Jump:
     """A group's fall of `size` between two minutes. A `score` of 1 is the threshold.
 
-    `index` is that of the first window after it, and `heard` counts the readings since. One that
-    is `doubtful` may yet prove to be a slide, or the pull of a machine that is not yet subtracted.
+    `index` is that of the first window after it, and `shown` says which readings since show it.
+    One that is `doubtful` may yet prove to be a slide, or the pull of a machine.
     """
 
     group: int
     index: int
     from_minute: float
     to_minute: float
-    heard: int
+    shown: list[bool]
     doubtful: bool
     size: float
     score: float
@@ -90,19 +90,17 @@ class StepSearch:
         conditions = np.nan_to_num(change[used, CONDITIONS])
         slopes = conditions @ np.tensordot(lately, known.slope_covariance, 1) @ conditions.T
         lags = abs(minutes[:, None] - minutes)[..., None] / model.WANDER_MINUTES
-        wander = np.exp(-lags) @ known.wander(np.isfinite(change[:, AIR]).all())
+        wander = np.exp(-lags) @ known.wander(np.isfinite(change[:, SURFACE]).all())
         margin = float(self._groups.margin(lately))
-        index, size, sure, score = find_step(
-            minutes,
-            (weights * np.nan_to_num(values[used])).sum(axis=1),
-            weights**2 @ history.scatter**2 / history.minutes[used, WINDOWS],
-            wander + slopes,
-            self._odds(minutes),
-            model.LEAST_STEP + margin,
-        )
+        readings = (weights * np.nan_to_num(values[used])).sum(axis=1)
+        noise = weights**2 @ history.scatter**2 / history.minutes[used, WINDOWS]
+        odds, least = self._odds(minutes), model.LEAST_STEP + margin
+        index, size, sure, score = find_step(minutes, readings, noise, wander + slopes, odds, least)
+        moved = (np.median(readings[:index][-model.LEVEL_WINDOWS :]) - readings) * np.sign(size)
+        shown = (moved + 2 * np.sqrt(noise) > abs(size) / 2)[index:].tolist()
         start, end = minutes[index - 1 : index + 1].tolist()
         doubtful = sure < model.CERTAIN or (margin > model.PULL and size < model.PULL_REACH)
-        return Jump(group, int(used[index]), start, end, len(used) - index, doubtful, size, score)
+        return Jump(group, int(used[index]), start, end, shown, doubtful, size, score)
 
     def _odds(self, minutes: np.ndarray) -> np.ndarray:
         """A step is as likely in any minute, seen or not, and far likelier in strong shaking."""

@@ -176,7 +176,9 @@ class _ViewTracker:
         capped = np.minimum(pooled, 1 + pooled / 10) * self._trust
         shown = zip(capped, self.tracks, strict=True)
         together = sum(row.take(_DOWN + places[i] + _TOGETHER, mode="clip") for row, i in shown)
-        self._common = int(_TOGETHER[np.argmax(together)])
+        # Frost takes an hour. What leaps up within a minute is a neighbour that has grown louder.
+        leap = (self._common + _OWN_RANGE < _TOGETHER) * _PRESENT_MATCH
+        self._common = int(_TOGETHER[np.argmax(together - leap)])
 
         centres, strange = self._centres(places), False
         steps = list(map(_Wavelet.peak_near, wavelets, responses, centres))

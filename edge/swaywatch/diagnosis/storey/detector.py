@@ -1,12 +1,13 @@
-"""Pools the blocks' evidence over time, and decides when a loss has lasted."""
+"""Pools the blocks' evidence over time, and tests it for a new loss or the end of one."""
 
 from collections import deque
 from dataclasses import dataclass, replace
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import Struct, field
 
 from swaywatch.diagnosis.baseline import Baseline
+from swaywatch.diagnosis.course import Course, shown_by
 from swaywatch.diagnosis.storey.evidence import Evidence
 from swaywatch.diagnosis.storey.patterns import Mass, PatternTest
 from swaywatch.diagnosis.storey.reference import BLOCK_WINDOWS, UNSEEN, reference
@@ -17,14 +18,14 @@ from swaywatch.signals import WINDOW_S
 
 # What each pool keeps from one block to the next: a quarter of an hour, an hour, four hours.
 KEEP = (0.5, 0.87, 0.967)
-LASTING_BLOCKS = 3
+LASTING_MINUTES, RECOVERY_MINUTES = 3 * BLOCK_WINDOWS, 6 * BLOCK_WINDOWS
 # The blocks after an alarm sharpen its size, unless they show more: an aftershock may have come.
 SETTLING_BLOCKS, SAME_LOSS_SCORE = 8, 0.7
-RECOVERY_BLOCKS = 6
 RECOVERED_SCORE, RECOVERED_Z = 0.7, 2.0
 # The measured size of a known loss wanders with the loads, by about these shares of it.
 WANDER_ALONG, WANDER_ACROSS = 0.15, 0.08
 MOST_FURTHER_LOSSES = 8
+_SIGN = "loss"
 # A block that spanned a night or a power cut would date a loss from before it.
 LONGEST_PAUSE_S = 60 * WINDOW_S
 
@@ -74,21 +75,27 @@ class Pool(Struct, frozen=True, eq=False):
     blocks: int
 
 
-class StoreyMemory(Struct, frozen=True, eq=False):
-    """`known` is the evidence of the last alarm's loss, and `first` the first's pattern and size.
+class StoreyLoss(Struct, frozen=True):
+    """`found` is each alarm's pattern and size. `amount` is the whole loss at the last one."""
 
-    `further` holds those of later alarms. It changes once a block. The windows of an unfinished
-    block are lost in a restart.
+    found: tuple[tuple[int, float], ...]
+    amount: float
+
+    def worsened(self, further: "StoreyLoss") -> "StoreyLoss":
+        later = (self.found[1:] + further.found)[-MOST_FURTHER_LOSSES:]
+        return StoreyLoss(self.found[:1] + later, further.amount)
+
+
+class StoreyMemory(Struct, eq=False):
+    """`known` is the evidence of the last alarm's loss, and `since` that of a suspected one.
+
+    It changes once a block. The windows of an unfinished block are lost in a restart.
     """
 
     pools: tuple[Pool, ...] = ()
     since: Pool | None = None
     known: Pool | None = None
-    first: tuple[int, float] | None = None
-    further: tuple[tuple[int, float], ...] = ()
-    known_amount: float = 0.0
-    streak: int = 0
-    recovery: int = 0
+    course: Course[StoreyLoss] = field(default_factory=Course)
     since_s: float | None = None
     score: float | None = None
     damage: Damage | None = None
@@ -118,7 +125,8 @@ class StoreyDetector:
         """Another detector saw a change then, so the evidence from before it is set aside."""
         memory = self.memory
         late_s = BLOCK_WINDOWS * WINDOW_S
-        if memory.first is None or memory.streak or (memory.since_s or 0) < since_s - 2 * late_s:
+        settled = memory.course.loss and not memory.course.signs
+        if not settled or (memory.since_s or 0) < since_s - 2 * late_s:
             self._onset_s = since_s
 
     def update(self, spectrum: Spectrum) -> StoreyReading:
@@ -149,9 +157,7 @@ class StoreyDetector:
         spans_s = [2 * BLOCK_WINDOWS * WINDOW_S / (1 - keep) for keep in KEEP]
         pools = [p for p, s in zip(memory.pools, spans_s, strict=False) if s < now_s - onset_s]
         pools += pools[-1:] * (len(KEEP) - len(pools))
-        self.memory = structs.replace(
-            memory, pools=tuple(pools), since=memory.since if pools else None
-        )
+        memory.pools, memory.since = tuple(pools), memory.since if pools else None
         if pools:
             return None
         block = None
@@ -163,61 +169,45 @@ class StoreyDetector:
 
     def weigh(self, block: Evidence, start_s: float) -> StoreyReading:
         """Take in the evidence of one block, which began at `start_s`."""
-        memory, test = self.memory, self._reference.test
+        memory, course, test = self.memory, self.memory.course, self._reference.test
         block = self._reference.apart(block)
         earlier: tuple[Pool | None, ...] = memory.pools or (None,) * len(KEEP)
-        pools = tuple(self._add(p, block, keep) for p, keep in zip(earlier, KEEP, strict=True))
-        pooled = [self._evidence(pool, keep) for pool, keep in zip(pools, KEEP, strict=True)]
+        memory.pools = tuple(map(self._add, earlier, [block] * len(KEEP), KEEP))
+        pooled = list(map(self._evidence, memory.pools, KEEP))
         whole = [test(evidence) for evidence in pooled]
         new = whole if memory.known is None else [self._beyond(e) for e in pooled]
         strongest = max(new, key=lambda one: one.score)
-        holds = strongest.score >= 1 and self._agrees(block, strongest)
-        streak = memory.streak + 1 if holds else max(memory.streak - 1, 0)
+        shown = shown_by(strongest.score)
+        if shown is not False and not self._agrees(block, strongest):
+            shown = False
+        alarm = course.observe(_SIGN, shown, BLOCK_WINDOWS, LASTING_MINUTES, start_s)
+        sign = course.signs.get(_SIGN)
         # The block in which a change began is part healthy, so the pool starts with the next.
-        since = self._add(memory.since if streak > 2 else None, block)
-        since_s = memory.since_s
-        if streak and not memory.streak:
-            since_s = start_s
-        elif not streak and memory.first is None:
-            since_s = None
-        known = memory.known
-        settling = known and not streak and known.blocks < SETTLING_BLOCKS
+        since = memory.since = self._add(memory.since if alarm else None, block)
+        if sign or not course.loss:
+            memory.since_s = sign.since if sign else None
+        settling = memory.known and not sign and memory.known.blocks < SETTLING_BLOCKS
         if settling and self._beyond(block).score < SAME_LOSS_SCORE:
-            known = self._add(known, block)
+            memory.known = self._add(memory.known, block)
 
-        alarm = streak >= LASTING_BLOCKS
         tested = [*zip(whole, pooled, strict=True)]
-        if streak and (latest := test(fresh := self._evidence(since))).score >= 1:
+        if sign and (latest := test(fresh := self._evidence(since))).score >= 1:
             tested = [(latest, fresh)]
         clearest, evidence = max(tested, key=lambda pair: _clearness(pair[0]))
-        damage, unlike = self._reference.name(evidence)
-        self.memory = memory = structs.replace(
-            memory,
-            pools=pools,
-            since=since,
-            known=known,
-            streak=streak,
-            since_s=since_s,
-            score=max(one.score for one in whole),
-            damage=damage,
-            unlike=unlike,
-            mass=clearest.mass,
-            floor=clearest.floor,
-        )
+        memory.damage, memory.unlike = self._reference.name(evidence)
+        memory.score = max(one.score for one in whole)
+        memory.mass, memory.floor = clearest.mass, clearest.floor
         if alarm:
-            further = (*memory.further, (strongest.pattern, strongest.amount))
-            self.memory = structs.replace(
-                memory,
-                pools=(since,) * len(KEEP) if new[0].score >= 1 else pools,
-                known=since,
-                known_amount=clearest.amount,
-                first=memory.first or (clearest.pattern, clearest.amount),
-                further=further[-MOST_FURTHER_LOSSES:] if memory.first else (),
-                streak=0,
-                recovery=0,
-            )
-        elif memory.first:
-            self._recover([memory.first, *memory.further], whole[0], pooled[0])
+            named = strongest if course.loss else clearest
+            course.confirm(StoreyLoss(((named.pattern, named.amount),), clearest.amount))
+            memory.known = since
+            if new[0].score >= 1:
+                memory.pools = (since,) * len(KEEP)
+        elif course.loss:
+            back = self._is_back(course.loss, whole[0], pooled[0])
+            if course.recover(back, BLOCK_WINDOWS, RECOVERY_MINUTES, RECOVERY_MINUTES):
+                pools = memory.pools[:1] * len(KEEP)
+                self.memory = StoreyMemory(pools, since, score=whole[0].score)
         self.fit = self._fit()
         return self._reading(alarm=alarm)
 
@@ -239,36 +229,28 @@ class StoreyDetector:
 
     def _beyond(self, evidence: Evidence) -> PatternTest:
         """The test for a loss beyond the one that is known."""
-        assert self.memory.known is not None
+        assert self.memory.known and self.memory.course.loss
         known, size = self._evidence(self.memory.known), len(evidence.score)
         changes = known.estimate(UNSEEN)
         doubt = np.linalg.inv(known.information + np.eye(size) / UNSEEN**2)
         doubt += WANDER_ALONG**2 * np.outer(changes, changes)
-        doubt += (WANDER_ACROSS * self.memory.known_amount) ** 2 * np.eye(size)
+        doubt += (WANDER_ACROSS * self.memory.course.loss.amount) ** 2 * np.eye(size)
         return self._reference.test(evidence.about(changes), doubt)
 
-    def _recover(
-        self, losses: list[tuple[int, float]], recent: PatternTest, evidence: Evidence
-    ) -> None:
+    def _is_back(self, loss: StoreyLoss, recent: PatternTest, evidence: Evidence) -> bool | None:
         """A quiet hour is no repair: every loss must be seen to be gone."""
-        memory = self.memory
         z, deviation = self._reference.patterns.measure(self._reference.cleared(evidence))
-        small = all(z[at] * deviation[at] < amount / 2 for at, amount in losses)
-        gone = all((z[at] + RECOVERED_Z) * deviation[at] < amount for at, amount in losses)
-        recovery = memory.recovery + gone if small and recent.score < RECOVERED_SCORE else 0
-        self.memory = structs.replace(memory, recovery=recovery)
-        if recovery >= RECOVERY_BLOCKS:
-            self.memory = StoreyMemory(
-                memory.pools[:1] * len(KEEP), memory.since, score=recent.score
-            )
+        small = all(z[at] * deviation[at] < amount / 2 for at, amount in loss.found)
+        gone = all((z[at] + RECOVERED_Z) * deviation[at] < amount for at, amount in loss.found)
+        return small and recent.score < RECOVERED_SCORE and (gone or None)
 
     def _reading(self, *, alarm: bool) -> StoreyReading:
         memory = self.memory
         return StoreyReading(
             memory.score,
-            memory.streak > 0,
+            bool(memory.course.signs),
             alarm,
-            memory.first is not None,
+            memory.course.loss is not None,
             memory.since_s,
             memory.damage,
             memory.mass,

@@ -13,7 +13,8 @@ from statistics import median
 
 import numpy as np
 
-from swaywatch.diagnosis.strain.gauge import NOISE_READINGS, Gauge, Point
+from swaywatch.diagnosis.strain.gauge import NOISE_READINGS, Gauge
+from swaywatch.diagnosis.strain.levels import Point
 
 FEWEST_TO_SHARE = 3
 # Load that leaves one brick reaches its neighbours, so among this many, one alone is not believed.

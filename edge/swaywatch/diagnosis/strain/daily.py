@@ -8,8 +8,9 @@ from msgspec import Struct, structs
 from numpy.lib.stride_tricks import sliding_window_view
 
 from swaywatch.diagnosis.strain.change import FEWEST_TO_SHARE, SUN_REACH, compare
-from swaywatch.diagnosis.strain.gauge import Gauge, Point
-from swaywatch.diagnosis.strain.thermal import Lagged
+from swaywatch.diagnosis.strain.gauge import Gauge
+from swaywatch.diagnosis.strain.levels import Point
+from swaywatch.diagnosis.temperature import Lagged
 
 HOUR_S, DAY, DAYS = 3600.0, 24, 14
 # The sun reaches a gauge at another hour as the clouds move.

@@ -6,7 +6,8 @@ from statistics import median, median_low
 from msgspec import Struct
 from msgspec.structs import replace
 
-from swaywatch.diagnosis.strain.thermal import Lagged, Thermal, wall_c
+from swaywatch.diagnosis.strain.levels import GaugeStatistics, Point
+from swaywatch.diagnosis.strain.thermal import Thermal, wall_c
 from swaywatch.protocol.fields import FaultName
 from swaywatch.signals import WINDOW_S
 
@@ -33,14 +34,10 @@ NOISY_IN_ANY_CASE = 150.0
 SECOND_DIFFERENCE = 0.6745 * math.sqrt(6)
 STEADY_TIMES_BEND = 1.6
 
-LASTS_S = 15 * 60.0
-LASTS_READINGS = 3
-STAYS_OVER = 0.8
-# Sun moves a gauge by this much an hour at the most, and is gone at night. A crack steps, or stays.
+# Sun moves a gauge by this much an hour at the most.
 SUN_RATE_PER_S = 25 / 3600
 STEP_WITHIN_S = 30 * 60.0
 LEAST_STEP, STEP_TIMES_NOISE = 15.0, 3.0
-OUTLASTS_SUN_S = 86400.0
 # A level strays from an anchor that lags an hour by about a third of its daily swing.
 SWING_TIMES_SCATTER = 3.0
 
@@ -51,43 +48,9 @@ RECENT_LAG_UNCOMPENSATED_S = 3600.0
 RECENT_AT_MOST_S = 86400.0
 
 
-class Point(Struct, frozen=True, array_like=True):
-    """A reading, or a mean of readings, with the temperatures at that time."""
-
-    time_s: float
-    strain: float
-    lagged_c: Lagged | None
-
-    def toward(self, other: "Point", share: float) -> "Point":
-        def blend(mine: float, theirs: float) -> float:
-            return mine + share * (theirs - mine)
-
-        lagged_c = None
-        if self.lagged_c and other.lagged_c:
-            fast, slow = map(blend, self.lagged_c, other.lagged_c)
-            lagged_c = fast, slow
-        return Point(blend(self.time_s, other.time_s), blend(self.strain, other.strain), lagged_c)
-
-
 def _bends(strains: tuple[float, ...]) -> list[float]:
     """Second differences: noise shows in them, and a steady rise does not."""
     return [abs(a - 2 * b + c) for a, b, c in zip(strains, strains[1:], strains[2:], strict=False)]
-
-
-class GaugeStatistics(Struct, frozen=True):
-    """What a gauge did while it was learning. The scatters are mean squares.
-
-    They are of its departures from its recent level: the part that all gauges shared, and its own.
-    """
-
-    from_s: float = 0.0
-    to_s: float = 0.0
-    minutes: float = 0.0
-    count: int = 0
-    mean: Point | None = None
-    noise: float = 0.0
-    own_scatter: float = 0.0
-    shared_scatter: float = 0.0
 
 
 class GaugeBaseline(Struct, frozen=True):
@@ -107,9 +70,6 @@ class Gauge(Struct, frozen=True):
 
     `recent` follows the level, `baseline` never moves, and `settled` takes the baseline's place
     after a change. `before` is the level that an alarm waits to see again.
-
-    While it is over its limit, it is `not_sun` if it stepped, went too far or has stayed. It is
-    `routine` if it went as far at this hour of earlier days and came back.
     """
 
     heard_s: float
@@ -127,10 +87,6 @@ class Gauge(Struct, frozen=True):
     baseline: Point | None = None
     settled: Point | None = None
     before: Point | None = None
-    over_since_s: float | None = None
-    over_readings: int = 0
-    not_sun: bool = False
-    routine: bool = False
 
     def split(self) -> tuple[GaugeBaseline | None, "Gauge"]:
         """Its finished baseline, and the rest. They are stored apart."""
@@ -185,10 +141,6 @@ class Gauge(Struct, frozen=True):
         steps = [abs(a - b) for a, b in zip(levels, levels[apart:], strict=False)]
         least = max(LEAST_STEP, STEP_TIMES_NOISE * self.usual.noise)
         return max(steps[-2:]) > least + SUN_RATE_PER_S * apart * self.interval_s
-
-    @property
-    def suspect(self) -> bool:
-        return self.over_since_s is not None and not self.routine
 
     def steady(self, change: float) -> bool:
         """Whether the last readings agree on a change, as those of a gauge going wild do not."""
@@ -253,7 +205,6 @@ class Gauge(Struct, frozen=True):
             baseline=older(self.baseline),
             settled=older(self.settled),
             before=older(self.before),
-            over_since_s=None if self.over_since_s is None else self.over_since_s - by_s,
         )
 
     def compensates(self, point: Point, anchor: Point) -> bool:
@@ -279,28 +230,6 @@ class Gauge(Struct, frozen=True):
         last = self.points[-1]
         ordered = sorted(self.points, key=lambda point: self.departure(point, last))
         return ordered[len(ordered) // 2]
-
-    def counted(self, ratio: float, time_s: float, *, not_sun: bool, routine: bool) -> "Gauge":
-        """Keep count of how long its level has been over the limit."""
-        if ratio < (1 if self.over_since_s is None else STAYS_OVER):
-            return self.cleared()
-        since_s = time_s if self.over_since_s is None else self.over_since_s
-        return replace(
-            self,
-            over_since_s=since_s,
-            over_readings=self.over_readings + (ratio >= 1),
-            not_sun=not routine and (self.not_sun or not_sun or self.stepped),
-            routine=routine and time_s - since_s < OUTLASTS_SUN_S,
-        )
-
-    def cleared(self) -> "Gauge":
-        return replace(self, over_since_s=None, over_readings=0, not_sun=False, routine=False)
-
-    def lasted(self, time_s: float) -> bool:
-        if self.over_since_s is None:
-            return False
-        needed_s = LASTS_S if self.not_sun else OUTLASTS_SUN_S
-        return time_s - self.over_since_s >= needed_s and self.over_readings >= LASTS_READINGS
 
     def track(self, level: Point) -> "Gauge":
         """Move the recent anchor toward an unremarkable level."""
@@ -328,18 +257,14 @@ class Gauge(Struct, frozen=True):
 
     def learn(self, level: Point, own: float, shared: float, baseline_minutes: int) -> "Gauge":
         """Add an unremarkable level to the baseline, and close that when it is long enough."""
-        old, share = self.usual, 1 / (self.usual.count + 1)
+        old = self.usual
         # The first level is made of several readings.
         intervals = 1 if old.count else MEDIAN_OF
-        usual = GaugeStatistics(
+        usual = replace(
+            old.extended(level, self.noise, own, shared),
             from_s=old.from_s if old.count else self.points[0].time_s - WINDOW_S,
             to_s=self.heard_s,
             minutes=old.minutes + intervals * self.interval_s / 60,
-            count=old.count + 1,
-            mean=(old.mean or level).toward(level, share),
-            noise=old.noise + share * (self.noise - old.noise) if old.noise else self.noise,
-            own_scatter=old.own_scatter + share * (own**2 - old.own_scatter),
-            shared_scatter=old.shared_scatter + share * (shared**2 - old.shared_scatter),
         )
         gauge = replace(self, usual=usual)
         long_enough = usual.minutes >= baseline_minutes

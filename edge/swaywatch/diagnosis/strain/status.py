@@ -1,11 +1,14 @@
 """Why the strain gauges do not give a plain `normal`."""
 
+import hashlib
 from collections.abc import Collection, Mapping, Sequence
 
+from swaywatch.diagnosis.detector import Period
 from swaywatch.diagnosis.reasons import Reason, listed
 from swaywatch.diagnosis.strain.change import quorum
 from swaywatch.diagnosis.strain.gauge import Gauge
-from swaywatch.diagnosis.strain.thermal import LaggedTemperature
+from swaywatch.diagnosis.strain.sun import Witnesses
+from swaywatch.diagnosis.temperature import LaggedTemperature
 from swaywatch.protocol.fields import Fault, FaultName
 
 FAR_OUTSIDE_C = 5.0
@@ -34,12 +37,14 @@ def blind(
     return None
 
 
-def watch(gauges: Mapping[str, Gauge], temperature: LaggedTemperature | None) -> Reason | None:
-    over = [name for name, gauge in gauges.items() if gauge.suspect]
+def watch(
+    gauges: Mapping[str, Gauge], witnesses: Witnesses, temperature: LaggedTemperature | None
+) -> Reason | None:
+    over = witnesses.suspects(gauges)
     if len(over) >= quorum(gauges):
         text = f"The strain at {listed(over)} has changed, but not yet for long."
         return Reason("strain_suspect", text)
-    if over and gauges[over[0]].lasted(gauges[over[0]].heard_s):
+    if over and witnesses.lasted(over[0], gauges[over[0]]):
         text = (
             f"The strain has changed at {over[0]} alone. Look for a crack, and check that sensor."
         )
@@ -69,6 +74,14 @@ def note(gauges: Mapping[str, Gauge], thermometer: bool) -> Reason | None:
             "strain are seen. Run `swaywatch rebaseline`.",
         )
     return None
+
+
+def period(gauges: Mapping[str, Gauge]) -> Period | None:
+    learned = [gauge.usual for gauge in gauges.values() if gauge.baseline]
+    if not learned:
+        return None
+    from_s, to_s = min(one.from_s for one in learned), max(one.to_s for one in learned)
+    return Period(hashlib.sha256(f"{from_s} {to_s}".encode()).hexdigest()[:4], from_s, to_s)
 
 
 def learning(minutes: float, target: int) -> Reason:

@@ -5,46 +5,13 @@ import math
 import numpy as np
 from msgspec import Struct
 
-# A gauge follows the air within the hour and the wall's core takes a quarter of a day, so each
-# gauge is fitted to a blend of the two.
-FAST_LAG_S = 3600.0
-SLOW_LAG_S = 6 * 3600.0
-TEMPERATURE_HOLDS_S = 3 * 3600.0
+from swaywatch.diagnosis.temperature import Lagged
+
 RANGE_GROWTH_C_PER_S = 0.5 / 3600
 RIDGE_C2 = 0.05
 # Above the thermal expansion of brick, stone and concrete.
 UNKNOWN_SLOPE = 15.0
 SLOPE_DOUBT = 0.3
-
-Lagged = tuple[float, float]
-
-
-class LaggedTemperature(Struct, frozen=True):
-    """The air temperature through the fast and the slow lag, as last measured at `time_s`."""
-
-    time_s: float
-    lagged_c: Lagged
-
-
-def follow(
-    temperature: LaggedTemperature | None, time_s: float, air_c: float | None
-) -> LaggedTemperature | None:
-    if air_c is None or not math.isfinite(air_c):
-        return temperature
-    if temperature is None:
-        return LaggedTemperature(time_s, (air_c, air_c))
-    elapsed_s = max(time_s - temperature.time_s, 0)
-    fast, slow = (
-        air_c + (lagged - air_c) * math.exp(-elapsed_s / lag_s)
-        for lagged, lag_s in zip(temperature.lagged_c, (FAST_LAG_S, SLOW_LAG_S), strict=True)
-    )
-    return LaggedTemperature(time_s, (fast, slow))
-
-
-def current(temperature: LaggedTemperature | None, time_s: float) -> Lagged | None:
-    if temperature is None or time_s - temperature.time_s > TEMPERATURE_HOLDS_S:
-        return None
-    return temperature.lagged_c
 
 
 def wall_c(lagged_c: Lagged) -> float:
