@@ -266,7 +266,6 @@ class ChangeDetector:
         memory, history, known = self.memory, self._history, self._known
         days, hour = history.days, history.close_hour()
         minute = float(hour[MINUTE])
-        self._steps.adapt()
         if not memory.softening:
             known.learn(hour, history.scatter)
         if memory.frozen and hour[SURFACE] == hour[SURFACE] and not self._weather.frosty(minute):

@@ -52,16 +52,19 @@ class StepSearch:
         self._memory, self._known, self._groups = memory, known, groups
         self._means = np.stack([memory.history.now(), level(memory.history.minutes)])
         self._followed = {0}
-        self.adapt()
+        self._adapt()
 
-    def adapt(self) -> None:
-        """Take up the present scatter."""
-        scatter, groups = self._memory.history.scatter, self._groups
-        weights = groups.weights(scatter, np.isfinite(self._means[0, MODES]))
+    def _adapt(self) -> None:
+        """Take up the present scatter, and the modes that are heard at present."""
+        history, groups = self._memory.history, self._groups
+        scatter = history.scatter
+        weights = groups.weights(scatter, np.isfinite(history.now()[MODES]))
         limits = (model.LEAST_STEP + groups.margin(weights)) / 2 + np.sqrt(weights**2 @ scatter**2)
         self._screen = weights / limits[:, None]
 
     def update(self, row: np.ndarray) -> Jump | None:
+        if self._memory.history.readings % model.LEVEL_WINDOWS == 0:
+            self._adapt()
         means = np.where(self._means == self._means, self._means, row)
         self._means = np.where(row == row, means + (row - means) * _RATES, means)
         moved = self._known.unexplained(self._means[1] - self._means[0])
