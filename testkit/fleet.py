@@ -119,6 +119,8 @@ class WebReply(NamedTuple):
 class Bench:
     """A dashboard whose clock stands still, and whose messages are handed to it."""
 
+    password = None
+
     def __init__(self, folder, **settings):
         self.folder, self.now_s = folder, START_S
         self._open(settings)
@@ -192,7 +194,9 @@ class Bench:
             parts.append(part)
 
         with ThreadPoolExecutor(1) as apart:  # a browser may hold this thread's event loop
-            apart.submit(asyncio.run, build_app(self.fleet, None)(scope, receive, send)).result()
+            apart.submit(
+                asyncio.run, build_app(self.fleet, self.password)(scope, receive, send)
+            ).result()
         got = {name.decode(): value.decode() for name, value in parts[0]["headers"]}
         return WebReply(parts[0]["status"], got, b"".join(part["body"] for part in parts[1:]))
 

@@ -19,6 +19,7 @@ from swaywatch_dashboard.fleet.links import LEAVES
 from swaywatch_dashboard.fleet.store import FleetStore
 from swaywatch_dashboard.notify.sender import Sender
 from swaywatch_dashboard.notify.watchdog import Watchdog
+from swaywatch_dashboard.people.dispatch import Dispatcher
 from swaywatch_dashboard.subscriber import Subscriber
 from swaywatch_dashboard.web.access import read_password
 from swaywatch_dashboard.web.app import build_app
@@ -40,12 +41,14 @@ class Dashboard:
 
     def __enter__(self) -> Self:
         web = self._config.web
-        password = read_password(web)
+        folder = self._config.state_dir or default_state_dir(self._mqtt)
+        password = read_password(web, folder)
         with ExitStack() as stack:
             listener = stack.enter_context(_listen(web))
-            store = FleetStore(self._config.state_dir or default_state_dir(self._mqtt))
+            store = FleetStore(folder)
             stack.callback(store.close)
             self.fleet = Fleet(self._config, store)
+            stack.callback(self.fleet.people.store.close)
             feeds = [Subscriber(self.fleet, feed, self._mqtt, self._stop) for feed in LEAVES]
             server = _server(self.fleet, web, password)
             sender = Sender(self.fleet)
@@ -54,6 +57,7 @@ class Dashboard:
             self._start(stack, _collector(self.fleet, feeds, self._mqtt, self._stop).run)
             for feed in feeds:
                 self._start(stack, feed.run)
+            self._start(stack, lambda: Dispatcher(self.fleet).run(self._mqtt, self._stop))
             self._start(stack, lambda: self._maintain(sender))
             self._start(stack, lambda: server.run([listener]))
             stack.callback(setattr, server, "should_exit", True)

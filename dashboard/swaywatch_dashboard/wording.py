@@ -99,6 +99,8 @@ def assessed(assessment: Assessment) -> str:
 def headline(alert: AlertMessage) -> str:
     if alert.cause == "drill":
         return "Drill"
+    if alert.reason_code == "settings_changed":
+        return "Settings changed"
     if alert.state != "alarm":
         if alert.previous == "alarm":
             return "Alarm ended"

@@ -65,9 +65,10 @@ def test_bad_configuration_exits_2_with_the_fix(refusal, broker, tmp_path, text,
 def test_password_travels_unencrypted_only_when_allowed(tmp_path, exposed):
     (path := tmp_path / "password").write_text("correct horse\n")
     with pytest.raises(InputError, match="unencrypted"):
-        read_password(WebConfig(password_file=path, **exposed))
+        read_password(WebConfig(password_file=path, **exposed), tmp_path)
     for allowed in ({"allow_cleartext_password": True, **exposed}, {"url": "https://example.org"}):
-        assert read_password(WebConfig(password_file=path, **allowed)) == b"correct horse"
+        web = WebConfig(password_file=path, **allowed)
+        assert read_password(web, tmp_path) == b"correct horse"
 
 
 def test_missing_broker_or_busy_port_exits_2(refusal, broker):

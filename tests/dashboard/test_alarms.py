@@ -1,16 +1,15 @@
 """Nothing but a person ends or hides an alarm, and nothing hides a graver earthquake."""
 
 import csv
-import html
 import io
 import itertools
-import re
 
 import pytest
 
 from swaywatch_dashboard.web import export
 from swaywatch_dashboard.web.listing import listing
 from testkit.fleet import START_S, alert, assessment, cause, earthquake, event, iso, placard, state
+from testkit.people import filled
 
 NEW_BASELINE = {"id": "b2", "from": iso(1e9), "to": iso(1e9)}
 
@@ -262,8 +261,10 @@ def test_node_off_the_list_returns_with_a_retained_alarm(bench):
 
 
 def submit(bench, action, **fields):
-    """Posts the form, or with no fields gets it. Gives the status and the page."""
-    reply = bench.get(f"/buildings/a/{action}?node=pi", fields)
+    """Opens the form, and with fields posts it. Gives the status and the page."""
+    reply = bench.get(address := f"/buildings/a/{action}?node=pi")
+    if fields:
+        reply = bench.get(address, filled(reply.text) | fields)
     return reply.status, reply.text
 
 
@@ -279,7 +280,7 @@ def test_red_placard_stays_on_the_list_until_another_node_has_a_later_one(bench)
 def test_close_ends_only_the_alarms_that_its_form_showed(bench):
     def form():
         page = submit(bench, "close")[1]
-        return page, html.unescape(re.search(r'name="shown" value="(.*)"', page)[1])
+        return page, filled(page)["shown"]
 
     for number in range(3):
         bench.wait(60)

@@ -144,7 +144,7 @@ def test_grade_and_placard_show_on_every_page(town, page):
         page.goto(town.url + path)
         shown = page.locator(part)
         expect(shown.locator(".grade")).to_have_text("Moderate")
-        expect(shown.locator(".placard.red")).to_be_visible()
+        expect(shown.locator(".placard.red").first).to_be_visible()
         assert all(
             figure in shown.inner_text() for figure in ("70%", "15%", "1.30%", "0.78 to 2.60%")
         )

@@ -24,6 +24,9 @@ from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.notify import texts
 from swaywatch_dashboard.notify.notice import Notice
 from swaywatch_dashboard.notify.outbox import Outbox
+from swaywatch_dashboard.people.acts import Act
+from swaywatch_dashboard.people.journal import Journal
+from swaywatch_dashboard.people.store import PeopleStore
 
 log = logging.getLogger("swaywatch.dashboard")
 
@@ -49,6 +52,7 @@ class Fleet:
         self.config, self.store, self.clock = config, store, clock
         self.files = FileFolder(store.path.parent, config.records_mb << 20)
         self.outbox = Outbox(config, store)
+        self.people = Journal(PeopleStore(store.path.parent))
         self.sites: dict[str, dict[str, NodeTracker]] = {}
         self.trackers = store.values("trackers", NodeTracker)
         for tracker in self.trackers:
@@ -67,7 +71,9 @@ class Fleet:
 
     def moment(self) -> FleetMoment:
         limit_s = self.config.silent_after_s
-        return FleetMoment(self.clock(), limit_s, self.links.listening, self._event_times_s)
+        return FleetMoment(
+            self.clock(), limit_s, self.links.listening, self._event_times_s, self.people.standing
+        )
 
     def statuses(self, site: str) -> list[NodeStatus]:
         """A building's nodes, the most urgent first."""
@@ -81,6 +87,10 @@ class Fleet:
     def buildings(self) -> list[list[NodeStatus]]:
         with self.lock:
             return [nodes for site in self.sites if (nodes := self.statuses(site))]
+
+    def acts(self, site: str) -> list[Act]:
+        with self.lock:
+            return self.people.of(site)
 
     def set_link(self, feed: Feed, trouble: FeedTrouble | None) -> None:
         with self.lock:
@@ -108,6 +118,7 @@ class Fleet:
                     # Unacknowledged, it would come again after each restart and block the rest.
                     log.exception("A message could not be handled.")
                     self._drop(feed, received.topic, "a fault in the dashboard: see its log")
+            self.people.flush()
             return self.store.commit()
 
     def _drop(self, feed: Feed, topic: str, why: str) -> None:
@@ -129,6 +140,8 @@ class Fleet:
         message = read(site, node, leaf, received.payload)
         tracker = self._tracker(site, node)
         had_twin = tracker.has_twin(now_s)
+        if not isinstance(message, EventMessage) and self.people.hear(message, now_s):
+            self.touch(site)
         if isinstance(message, AlertMessage):
             self._take_alert(tracker, message, now_s)
         elif isinstance(message, EventMessage):
@@ -158,6 +171,11 @@ class Fleet:
     def save(self, tracker: NodeTracker) -> None:
         self.store.put("trackers", tracker.id, tracker)
         self.site_revisions[tracker.site] += 1
+
+    def touch(self, site: str) -> None:
+        """Something that the pages show of it has changed."""
+        self.site_revisions[site] += 1
+        self.revision += 1
 
     def note(self, tracker: NodeTracker, text: str) -> None:
         self._log(tracker, LogEntry(self.clock(), Note(text)))

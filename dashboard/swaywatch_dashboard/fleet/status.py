@@ -1,7 +1,7 @@
 """How urgently each building needs a visit."""
 
 from bisect import bisect_left
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -18,8 +18,10 @@ from swaywatch_dashboard.fleet.events import (
     measured_drift,
     strength,
 )
+from swaywatch_dashboard.fleet.placards import as_inspected
 from swaywatch_dashboard.fleet.stream import Report
 from swaywatch_dashboard.fleet.tracker import NodeTracker, gravest_placard, is_restricted
+from swaywatch_dashboard.people.acts import Act
 
 # `lost` is a node that fell silent during strong shaking.
 Condition = State | Literal["lost", "offline", "silent"]
@@ -44,6 +46,7 @@ class FleetMoment:
     silent_after_s: float
     connected: bool
     event_times_s: Sequence[float]
+    placards: Mapping[str, Act]
 
 
 @dataclass(frozen=True, slots=True)
@@ -148,9 +151,16 @@ def absence(tracker: NodeTracker, moment: FleetMoment) -> Condition | None:
             return None  # its first window is not over
         if heard_s is not None and moment.now_s - heard_s < moment.silent_after_s:
             return None if moment.connected else "silent"
-    if _fell_in_shaking(tracker, moment):
+    if _fell_in_shaking(tracker, moment) and not _visited_since(tracker, moment):
         return "lost"
     return "silent" if tracker.offline_s is None else "offline"
+
+
+def _visited_since(tracker: NodeTracker, moment: FleetMoment) -> bool:
+    """Whether an inspector has been since the node fell silent, and since all shaking."""
+    visit = moment.placards.get(tracker.site)
+    latest_s = max([tracker.heard_s or 0.0, *moment.event_times_s[-1:]])
+    return visit is not None and visit.visit_s + 1 >= latest_s
 
 
 def _fell_in_shaking(tracker: NodeTracker, moment: FleetMoment) -> bool:
@@ -169,6 +179,7 @@ def _fell_in_shaking(tracker: NodeTracker, moment: FleetMoment) -> bool:
 
 
 def node_status(tracker: NodeTracker, moment: FleetMoment) -> NodeStatus:
+    tracker = as_inspected(tracker, moment.placards.get(tracker.site))
     own, carried, away = tracker.report, tracker.carried, absence(tracker, moment)
     reports = [own, *carried] if own else carried
     # The node's own alarm speaks for the building, or else the gravest that it has forgotten.

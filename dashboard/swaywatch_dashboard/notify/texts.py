@@ -1,7 +1,7 @@
 """What people are told."""
 
 from swaywatch.protocol.earthquake import urgency
-from swaywatch.protocol.fields import State
+from swaywatch.protocol.fields import Inspection, State
 from swaywatch.protocol.messages import AlertMessage
 from swaywatch_dashboard import wording
 from swaywatch_dashboard.config import DashboardConfig
@@ -22,6 +22,8 @@ _INERT = str.maketrans("@<[", "＠＜［")  # noqa: RUF001
 def of_alert(config: DashboardConfig, alert: AlertMessage) -> Notice:
     lines = [*_findings(alert), f"Time: {when(alert.time)}."]
     kind: NoticeKind = "alarm" if alert.state == "alarm" else "warning"
+    if alert.reason_code == "settings_changed":
+        kind = "warning"
     if alert.cause == "drill":
         kind = "drill"
         lines.insert(0, "This is a drill, to test the way from the node to you.")
@@ -48,6 +50,17 @@ def of_ending(config: DashboardConfig, state: Report) -> Notice:
 def of_closing(config: DashboardConfig, node: NodeStatus, what: str, note: str) -> Notice:
     """Somebody ended an alarm on the dashboard."""
     return _of_node(config, node, "ended", what, [_quoted(note)])
+
+
+def of_placard(config: DashboardConfig, site: str, posted: Inspection) -> Notice:
+    """In place of the alert of a node that cannot take the placard now."""
+    lines = [_quoted(f"{wording.placard(posted)}. {posted.note}".strip())]
+    if config.web.url:
+        lines.append(f"{config.web.url.rstrip('/')}/buildings/{site}")
+    kind: NoticeKind = "warning" if posted.placard == "green" else "alarm"
+    notice = _notice(kind, f"{posted.placard.capitalize()} placard", "\n".join(lines))
+    notice.site = site
+    return notice
 
 
 def lost_baseline(node: NodeStatus) -> str:

@@ -1,6 +1,7 @@
 """Noticing what did not come: a node's state, an alert, the broker itself."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.status import FleetMoment, absence, node_status
@@ -60,7 +61,7 @@ class Watchdog:
         if not (tracker.in_alarm or (tracker.live_s or 0.0) > tracker.notified_s):
             return
         if self._overdue(tracker.id, moment.now_s) and (
-            report := node_status(tracker, moment).report
+            report := node_status(tracker, replace(moment, placards={})).report
         ):
             notice = texts.of_state if tracker.in_alarm else texts.of_ending
             fleet.notify(tracker, notice(fleet.config, report))

@@ -33,9 +33,17 @@ class Visitor:
     def administers(self, site: str) -> bool:
         return self.has("administrator", site)
 
+    def closes(self, site: str) -> bool:
+        """Closing and retiring touch no node, and the shared password has always allowed them."""
+        return self == UNNAMED or self.inspects(site)
+
+    def retires(self, site: str) -> bool:
+        return self == UNNAMED or self.administers(site)
+
     @property
     def sees_all(self) -> bool:
         return EVERY_SITE in self.roles
 
 
+NOBODY = Visitor(None, {})
 UNNAMED = Visitor(None, {EVERY_SITE: "viewer"})

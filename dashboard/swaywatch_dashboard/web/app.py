@@ -15,10 +15,14 @@ from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.web import (
     building_pages,
     closing,
+    commanding,
     fleet_pages,
+    inspecting,
+    settings,
+    signing_in,
     system,
 )
-from swaywatch_dashboard.web.access import Guard
+from swaywatch_dashboard.web.access import guarded
 from swaywatch_dashboard.web.rendering import fleet_of, render
 
 
@@ -39,6 +43,10 @@ ROUTES: list[BaseRoute] = [
     Route("/revision", revision),
     Mount("/static", StaticFiles(directory=Path(__file__).parent / "static")),
     *closing.ROUTES,
+    *commanding.ROUTES,
+    *inspecting.ROUTES,
+    *settings.ROUTES,
+    *signing_in.ROUTES,
 ]
 
 
@@ -49,4 +57,4 @@ def build_app(fleet: Fleet, password: bytes | None) -> ASGIApp:
         exception_handlers={404: not_found},
     )
     app.state.fleet = fleet
-    return Guard(app, password)
+    return guarded(app, fleet.config.web, fleet.people.accounts, password)

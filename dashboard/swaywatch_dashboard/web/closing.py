@@ -1,51 +1,68 @@
 """The forms that close an alarm, and that take a node off the list."""
 
-from urllib.parse import parse_qsl
+from functools import partial
 
-from starlette.concurrency import run_in_threadpool
-from starlette.exceptions import HTTPException
+from starlette.datastructures import FormData
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
-from starlette.routing import Route
 
-from swaywatch_dashboard import wording
+from swaywatch.errors import InputError
 from swaywatch_dashboard.fleet import status
+from swaywatch_dashboard.people.journal import MAX_TEXT
+from swaywatch_dashboard.people.rights import Visitor
+from swaywatch_dashboard.web import forms
+from swaywatch_dashboard.web.access import visitor
 from swaywatch_dashboard.web.rendering import fleet_of, render, tracker_of
 
-MAX_FORM_BYTES = 8192
 
-
-async def form(request: Request) -> Response:
-    body = b""
-    async for chunk in request.stream():
-        body += chunk
-        if len(body) > MAX_FORM_BYTES:
-            raise HTTPException(413)
-    fields = dict(parse_qsl(body.decode(errors="replace")))
-    return await run_in_threadpool(_act, request, fields)
-
-
-def _act(request: Request, fields: dict[str, str]) -> Response:
-    fleet, action = fleet_of(request), request.path_params["action"]
-    if action not in ("close", "retire"):
-        raise HTTPException(404)
-    who, why = (wording.plain(fields.get(name, "")).strip() for name in ("who", "why"))
+def _form(action: str, request: Request, form: FormData | None) -> Response:
+    fleet = fleet_of(request)
+    who, why = visitor(request).name or forms.text(form, "who"), forms.text(form, "why")
+    problem, code = None, 400 if form is not None else 200
     with fleet.lock:
         tracker = tracker_of(request)
         node = status.node_status(tracker, fleet.moment())
         back = f"/buildings/{tracker.site}?node={tracker.node}"
-        if not (node.closable if action == "close" else fleet.may_retire(node)):
-            return RedirectResponse(back, 303)
-        # The form names each alarm that it ends. If another has come since, it is shown again.
+        is_open = node.closable if action == "close" else fleet.may_retire(node)
+        # The form names all that it ends. If more has come since, it is shown again.
         alarms = tracker.closable if action == "close" else tracker.alarms
-        shown = str([(alarm.stream, alarm.seq) for alarm in alarms])
-        if request.method == "POST" and who and why and fields.get("shown", shown) == shown:
-            (fleet.close if action == "close" else fleet.retire)(tracker, who, why)
+        shown = str([tracker.lost_baseline, *((alarm.stream, alarm.seq) for alarm in alarms)])
+        if form is None:
+            if not is_open:
+                return RedirectResponse(back, 303)
+        elif not (who and why) or len(why) > MAX_TEXT:
+            problem = "who" if not who else "why"
+        elif is_open and forms.text(form, "shown") != shown:
+            problem = "changed"
+        elif act := forms.new_act(request, form, action, node=tracker.node, note=why):
+            # Somebody else was first. What this person found is still worth keeping.
+            act.action = action if is_open else "finding"
+            try:
+                fleet.people.add(act)
+            except InputError:
+                fleet.people.update(act)  # as the history does, it waits for the disk
+            fleet.touch(act.site)
+            if is_open:
+                (fleet.close if action == "close" else fleet.retire)(tracker, act.who, why)
+                return RedirectResponse(back, 303)
+            problem, code = "late", 409
+        else:
             return RedirectResponse(back, 303)
-    code = 400 if request.method == "POST" else 200
+    values = {"who": who, "why": why, "id": forms.form_id(form), "problem": problem, "back": back}
     return render(
-        request, "form.html", code, node=node, action=action, back=back, alarms=alarms, shown=shown
+        request,
+        "form.html",
+        code,
+        -1,
+        node=node,
+        action=action,
+        alarms=alarms,
+        shown=shown,
+        **values,
     )
 
 
-ROUTES = [Route("/buildings/{site}/{action}", form, methods=["GET", "POST"])]
+ROUTES = [
+    forms.form_route("close", partial(_form, "close"), Visitor.closes),
+    forms.form_route("retire", partial(_form, "retire"), Visitor.retires),
+]

@@ -14,6 +14,7 @@ from swaywatch_dashboard.fleet import events, status
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.notify import texts
+from swaywatch_dashboard.people import acting
 from swaywatch_dashboard.web.access import visitor
 
 TEMPLATES = jinja2.Environment(
@@ -46,6 +47,7 @@ TEMPLATES.globals.update(
     CONDITIONS=wording.CONDITIONS,
     GRADES=GRADES,
     TWINS=texts.TWINS,
+    obeys=acting.obeys,
     posted=status.posted_placard,
 )
 

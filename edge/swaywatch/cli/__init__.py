@@ -30,6 +30,7 @@ EXTRA_OF_MODULE = {
     "distributed": "cluster",
     "amqtt": "dashboard",
     "apprise": "dashboard",
+    "argon2": "dashboard",
     "starlette": "dashboard",
     "uvicorn": "dashboard",
 }
