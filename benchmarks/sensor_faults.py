@@ -1,5 +1,9 @@
 """How often a sound channel is blamed, and how often a faulty one is named. All simulated.
 
+A fault is missed unless the first window names it rightly, or one of the first three for skew.
+"Moves by itself" is the channel played backwards, which shows only while its partners clearly hear
+a mode. Skew of up to 10 ms is tolerated, and is meant to pass.
+
 Run: python -m benchmarks.sensor_faults [--buildings N] [--seed S]
 """
 
