@@ -203,6 +203,8 @@ def test_export_has_a_row_for_each_window_and_takes_a_period(in_alarm):
     hour = exported(in_alarm, "--since", "1970-01-01T01:00", "--until", "1970-01-01 01:02")
     assert [row["time"] for row in hour] == ["1970-01-01T01:00:00Z", "1970-01-01T01:01:00Z"]
     assert [row["cause"] for row in exported(in_alarm, "--type", "alert")] == ["change"]
+    in_alarm.cli("inspect", "--placard", "red")
+    assert [row["placard"] for row in exported(in_alarm)[-2:]] == ["", "red"]
     assert "No state is stored for" in in_alarm.cli("export", "--since", "2000-01-01").stderr
     assert "exists" in in_alarm.cli("export", in_alarm.path, code=2).stderr
 

@@ -1,10 +1,9 @@
 import csv
 import sys
-from collections.abc import Iterator
+import tempfile
 from contextlib import ExitStack
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -54,14 +53,16 @@ def command(
     with ExitStack() as stack:
         db = stack.enter_context(reading.opened(config.state_dir))
 
-        def rows() -> Iterator[dict[str, Any]]:
-            items = actions.listed(db) if kind == "action" else None
-            for item in reading.history(db, kind) if items is None else items:
-                if (not since or item.time >= since) and (not until or item.time < until):
-                    yield table.columns_of(item)
-
-        # The number of modes varies, so the widest row gives the header.
-        header = max((list(row) for row in rows()), key=len, default=[])
+        # The widest row gives the header, as the number of modes varies. So the rows wait on disk.
+        waiting = stack.enter_context(tempfile.TemporaryFile("w+", newline="", encoding="utf-8"))
+        header: list[str] = []
+        spool = csv.writer(waiting)
+        for item in actions.listed(db) if kind == "action" else reading.history(db, kind):
+            if (not since or item.time >= since) and (not until or item.time < until):
+                row = table.columns_of(item)
+                header = list(row) if len(row) > len(header) else header
+                spool.writerow(map(cell, row.values()))
+        waiting.seek(0)
         if not header:
             click.echo(
                 f"No {kind} is stored{' for that period' if since or until else ''}.", err=True
@@ -71,4 +72,4 @@ def command(
             out = stack.enter_context(target.open("w", newline="", encoding="utf-8"))
         writer = csv.writer(out, lineterminator="\n")
         writer.writerow(header or ["time"])
-        writer.writerows([cell(row.get(name)) for name in header] for row in rows())
+        writer.writerows(row + [""] * (len(header) - len(row)) for row in csv.reader(waiting))

@@ -14,7 +14,7 @@ def columns_of(item: Message | Action) -> dict[str, Any]:
     if isinstance(item, Action):
         return structs.asdict(item)
     if isinstance(item, EventMessage):
-        return _event(item) | _origin(item)
+        return _event(item) | _origin(item) | _assessment(item)
     damage, operator = item.damage or Damage(), item.operator or Operator("", "")
     row: dict[str, Any] = {"time": item.time, "state": item.state}
     if isinstance(item, AlertMessage):
@@ -37,7 +37,21 @@ def columns_of(item: Message | Action) -> dict[str, Any]:
         "baseline": item.baseline and item.baseline.id,
         **structs.asdict(operator),
         **_origin(item),
+        "grade": item.earthquake and item.earthquake.grade,
+        "placard": item.inspection and item.inspection.placard,
         **dict(_modes(item)),
+    }
+
+
+def _assessment(event: EventMessage) -> dict[str, Any]:
+    drift = event.assessment and event.assessment.drift
+    return {
+        "revision": event.revision,
+        "grade": event.assessment and event.assessment.grade,
+        "worst_drift": drift and drift.ratio,
+        "worst_drift_low": drift and drift.low,
+        "worst_drift_high": drift and drift.high,
+        "pga_m_s2": event.shaking and event.shaking.pga_m_s2,
     }
 
 
