@@ -14,7 +14,7 @@ import soxr
 import yaml
 
 from benchmarks.scratch import PROJECT, kept, uv
-from benchmarks.speed.timing import RATE_HZ, settings
+from benchmarks.speed.timing import RATE_HZ, cpu_s, settings
 from testkit.broker import Broker, Certificates, wait_for
 from testkit.running import Manager
 
@@ -26,13 +26,12 @@ POLL_S = 0.02
 class Usage(NamedTuple):
     cpu_s: float
     peak_mb: float
-    steady_mb: float
 
 
-def resident_mb(pid: int, field: str = "VmHWM") -> float:
+def resident_mb(pid: int) -> float:
     """From /proc, as the figure that wait4 gives includes the parent's memory at the fork."""
     with suppress(OSError):
-        if found := re.search(rf"{field}:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
+        if found := re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text()):
             return int(found[1]) / 1024
     return 0.0
 
@@ -41,15 +40,13 @@ def measure(*arguments: str | Path) -> Usage:
     before = os.times()
     command = [SWAYWATCH, *arguments]
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as child:
-        peak, sizes = 0.0, []
+        peak = 0.0
         while child.poll() is None:
             time.sleep(POLL_S)
             peak = max(peak, resident_mb(child.pid))
-            sizes.append(resident_mb(child.pid, "VmRSS"))
         assert child.returncode == 0, child.communicate()[1].decode()
     after = os.times()
-    # A little before the end, as it shrinks while it exits.
-    return Usage(sum(after[2:4]) - sum(before[2:4]), peak, sizes[len(sizes) * 9 // 10])
+    return Usage(sum(after[2:4]) - sum(before[2:4]), peak)
 
 
 def use_bytecode() -> None:
@@ -58,33 +55,41 @@ def use_bytecode() -> None:
     os.environ["PYTHONPYCACHEPREFIX"] = str(kept("bytecode"))
 
 
-def running(folder: Path, minutes: int) -> dict[str, float]:
-    """`run` through the whole recording, with a real broker; then a start from that state."""
-    figures: dict[str, float] = {}
-    path = folder / "node.yaml"
-    with Broker(folder) as broker:
-        brief = {"sources": [{"type": "file", "path": "brief.npy", "rate_hz": RATE_HZ}]}
-        np.save(folder / "brief.npy", np.load(folder / "g5.npy", mmap_mode="r")[: 120 * RATE_HZ])
-        path.write_text(yaml.safe_dump(settings(mqtt={"url": broker.url}) | brief))
-        for command in ("run", "status", "replay"):  # so that they are compiled
-            measure(command, "-c", path)
-        for which in ("forest", "both"):
-            node = settings(classifier=which, state_dir=which, mqtt={"url": broker.url})
-            path.write_text(yaml.safe_dump(node))
-            spent_s, peak_mb, steady_mb = measure("run", "-c", path)
-            figures |= {f"{which}_mb": peak_mb, f"{which}_steady_mb": steady_mb}
-        node["sources"][0] |= {"path": ["g5.npy"] * 2, "speed": 1}
+def running(folder: Path, minutes: np.ndarray) -> dict[str, float]:
+    """`run` with a real broker. Each ADXL355's own small process is not counted."""
+    path, figures = folder / "node.yaml", {}
+
+    def run(state_dir: str, files: list[str], mqtt: dict[str, str], **more: str) -> Usage:
+        node = settings(state_dir=state_dir, mqtt=mqtt, **more)
+        node["sources"][0] |= {"path": files}
         path.write_text(yaml.safe_dump(node))
-        figures["ready_s"] = _until_ready_s(path)
+        return measure("run", "-c", path)
+
     authority = Certificates(folder)
     with Broker(folder, tls=(authority.ca, *authority.issue("broker"))) as broker:
-        mqtt = {"url": broker.url, "ca_file": str(authority.ca)}
-        secure = folder / "secure.yaml"
-        secure.write_text(yaml.safe_dump(settings(classifier="forest", state_dir="tls", mqtt=mqtt)))
-        figures["tls_mb"] = measure("run", "-c", secure).peak_mb
-    figures["run_window_s"] = (spent_s - figures["ready_s"]) / minutes
-    figures["status_s"] = measure("status", "-c", path).cpu_s
-    return figures
+        secure = {"url": broker.url, "ca_file": str(authority.ca)}
+        shaken = ["g5.npy", str(quake(folder, 10) / "hour-0000.npy")]
+        run("compiled", shaken[1:], secure)
+        figures["forest_mb"] = run("forest", shaken, secure, classifier="forest").peak_mb
+        figures["both_mb"] = run("both", shaken, secure).peak_mb
+    with Broker(folder) as broker:
+        # The difference leaves out starting and learning.
+        once_s = run("once", ["g5.npy"], {"url": broker.url}).cpu_s
+        thrice_s = run("thrice", ["g5.npy"] * 3, {"url": broker.url}).cpu_s
+        figures["run_window_s"] = (thrice_s - once_s) / (2 * len(minutes))
+        figures["run_fft_s"] = cpu_s(lambda samples: np.fft.rfft(samples, axis=0), minutes)
+        node = yaml.safe_load(path.read_text())
+        node["sources"][0] |= {"path": ["g5.npy"] * 4, "speed": 1}
+        path.write_text(yaml.safe_dump(node))
+        figures["ready_s"] = _until_ready_s(path)
+    measure("status", "-c", path)
+    return figures | {"status_s": measure("status", "-c", path).cpu_s}
+
+
+def quake(folder: Path, minutes: int) -> Path:
+    out = folder / f"quake-{minutes}"
+    measure("simulate", "--minutes", str(minutes), "--earthquake", "0.3", "--seed", "1", "-o", out)
+    return out
 
 
 def _until_ready_s(path: Path) -> float:
@@ -101,7 +106,7 @@ def _until_ready_s(path: Path) -> float:
 
 
 def growth(folder: Path, minutes: np.ndarray) -> dict[str, Usage]:
-    """`replay` with no model, as a model is tied to its channels."""
+    """The first `replay`s have no model, as a model is tied to its channels."""
     rng, path = np.random.default_rng(0), folder / "growth.npy"
     base = np.concatenate(minutes[:GROWTH_MINUTES])
 
@@ -110,14 +115,23 @@ def growth(folder: Path, minutes: np.ndarray) -> dict[str, Usage]:
         options = "--rate", str(rate_hz), "--baseline-minutes", str(GROWTH_MINUTES // 2)
         return measure("replay", *[path] * copies, *options, "--json")
 
+    def shaken(command: str, minutes: int) -> Usage:
+        made = folder / f"quake-{minutes}"
+        files = sorted((made if made.exists() else quake(folder, minutes)).glob("*.npy"))
+        return measure(command, *files, "-c", made / "node.yaml")
+
     wide = np.tile(base, 10)
     wide += 2e-3 * rng.standard_normal(wide.shape, np.float32)
+    replay(minutes[0], RATE_HZ)  # so that it is compiled
+    shaken("assess", 10)
     return {
-        "start": replay(minutes[0], RATE_HZ),
         "base": replay(base, RATE_HZ),
         "channels": replay(wide, RATE_HZ),
         "rate": replay(soxr.resample(base, RATE_HZ, 10 * RATE_HZ), 10 * RATE_HZ),
         "length": replay(base, RATE_HZ, copies=10),
+        "damaged": shaken("replay", 10 * GROWTH_MINUTES),
+        "assess": shaken("assess", GROWTH_MINUTES),
+        "assess_long": shaken("assess", 10 * GROWTH_MINUTES),
     }
 
 

@@ -1,4 +1,11 @@
-"""CPU time, with the contestants taking turns on the same input."""
+"""CPU time, with the contestants taking turns on the same input.
+
+pyOMA2 runs covariance-driven SSI with 20 block rows to order 40, then its `Kvaale` clustering, the
+quickest of four presets tried. For the first frequency it gets the windows decimated to 40 Hz,
+which suits those rows. The frame study's pipeline is its 42 features from scipy and PyWavelets on
+the four x channels, and one prediction. OpenSees takes one Newmark step a sample at 200 Hz, and
+factors its matrix once.
+"""
 
 import time
 from collections import defaultdict
