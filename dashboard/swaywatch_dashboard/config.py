@@ -9,14 +9,28 @@ from urllib.parse import urlsplit
 from msgspec import Meta, Struct, structs
 
 from swaywatch.config import MqttConfig, yamlfile
+from swaywatch_dashboard.sites import IDENTIFIER as IDENTIFIER
+from swaywatch_dashboard.sites import SiteConfig as SiteConfig
+from swaywatch_dashboard.sites_file import read_sites
 
-IDENTIFIER = re.compile(r"[A-Za-z0-9_-]{1,128}")
+_UNLISTED = SiteConfig()
+_TILES = re.compile(r"(https?://(?:\{s\}\.)?[A-Za-z0-9.-]+(?::\d+)?)/\S*")
 
 
-class SiteConfig(Struct, frozen=True, forbid_unknown_fields=True):
-    name: str | None = None
-    address: str | None = None
-    notify: tuple[str, ...] = ()
+class MapConfig(Struct, frozen=True, forbid_unknown_fields=True):
+    tiles: str | None = None
+    attribution: str = ""
+
+    def __post_init__(self) -> None:
+        places = set(re.findall(r"\{(.*?)\}", self.tiles or "")) - {"s", "r"}
+        if self.tiles and not (self.origin and places in ({"z", "x", "y"}, {"z", "x", "-y"})):
+            raise ValueError("`tiles` must look like https://tiles.example.org/{z}/{x}/{y}.png")
+
+    @property
+    def origin(self) -> str:
+        """Where the tiles come from, as a Content-Security-Policy names it."""
+        found = _TILES.fullmatch(self.tiles or "")
+        return found[1].replace("{s}", "*") if found else ""
 
 
 class WebConfig(Struct, frozen=True, forbid_unknown_fields=True):
@@ -45,6 +59,8 @@ class DashboardConfig(Struct, frozen=True, forbid_unknown_fields=True):
     records_mb: Annotated[int, Meta(ge=1)] = 10_000
     notify: tuple[str, ...] = ()
     sites: dict[str, SiteConfig] = {}
+    sites_file: Path | None = None
+    map: MapConfig = MapConfig()
 
     def __post_init__(self) -> None:
         for site in self.sites:
@@ -54,20 +70,32 @@ class DashboardConfig(Struct, frozen=True, forbid_unknown_fields=True):
                     "and put the building's name under `name`"
                 )
 
+    def site(self, site: str) -> SiteConfig:
+        return self.sites.get(site, _UNLISTED)
+
     def title(self, site: str) -> str:
-        return self.sites.get(site, SiteConfig()).name or site
+        return self.site(site).name or site
 
     def address(self, site: str) -> str:
-        return self.sites.get(site, SiteConfig()).address or ""
+        return self.site(site).address or ""
 
 
 def load(path: Path) -> DashboardConfig:
-    """Read dashboard.yaml. Relative paths start at that file."""
+    """Read dashboard.yaml. Relative paths start at that file, and `sites` adds to `sites_file`."""
     config = yamlfile.load(path, DashboardConfig)
     folder = path.resolve().parent
     mqtt = config.mqtt.resolved(folder) if config.mqtt else None
     web = structs.replace(config.web, **_paths(config.web, folder))
-    return structs.replace(config, mqtt=mqtt, web=web, **_paths(config, folder))
+    config = structs.replace(config, mqtt=mqtt, web=web, **_paths(config, folder))
+    if config.sites_file is None:
+        return config
+    sites = read_sites(config.sites_file)
+    for name, site in config.sites.items():
+        given = {
+            key: value for key, value in structs.asdict(site).items() if value not in (None, ())
+        }
+        sites[name] = structs.replace(sites.get(name, site), **given)
+    return structs.replace(config, sites=sites)
 
 
 def _paths(section: Struct, folder: Path) -> dict[str, Path]:

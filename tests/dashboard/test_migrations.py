@@ -22,10 +22,10 @@ STORED_NAMES = {
     " offline_since events lost_baseline twin_signs absence_notified alarm_notified notified"
     " retired",
     "stream": "seen state alert baseline present_seq present_time alert_seq alert_time"
-    " alarm_since closed_since alert_due_from alerted substituted",
+    " alarm_since closed_since alert_due_from alerted substituted peak",
     "events": "felt cleared",
     "event": "happened message earthquake",
-    "notice": "id created site node kind level headline body state grade sent_to offered",
+    "notice": "id created site node kind level headline body state grade sent_to offered to",
     "broker": "had_session cut_off_notified session_lost",
     "entry": "at_s what",
 }

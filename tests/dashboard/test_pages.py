@@ -272,7 +272,7 @@ def test_pages_after_odd_values_in_any_field_still_render(bench, caplog, rounds=
     bench.wait(600, step_s=200)
     for page in ("/", "/fleet.csv", "/system"):
         assert bench.get(page).status == 200
-    assert "normal" not in {nodes[0].condition for nodes in fleet.buildings()}
+    assert "normal" not in {each.lead.condition for each in fleet.buildings()}
     assert not caplog.records
     known = len(fleet.trackers)
     bench.restart()

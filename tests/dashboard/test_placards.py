@@ -154,7 +154,6 @@ def test_a_form_that_is_sent_twice_counts_once_and_a_bad_one_keeps_its_words(ben
     assert len(bench.fleet.acts("a")) == 1
 
 
-@pytest.mark.xfail(reason="the list lacks sites that were never heard")
 def test_a_site_that_was_never_heard_takes_a_placard(bench, inspector):
     bench.restart(sites={"a": SiteConfig("Annex")})
     inspector.inspect("a", "red")

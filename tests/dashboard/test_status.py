@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 
-from testkit.fleet import START_S, Bench, alert, event, iso, state
+from testkit.fleet import START_S, Bench, alert, event, iso, placard, state
 
 
 def dropped(fraction):
@@ -40,7 +40,7 @@ def test_order_after_an_earthquake_counts_drift_change_and_silence(bench):
     bench.state("calm", 2)
 
     assert bench.order() == [
-        *("bent", "soft", "cracked", "died", "died-unheard"),
+        *("died", "bent", "soft", "cracked", "died-unheard"),
         *("swayed", "stirred", "long-dead", "switched-off", "calm"),
     ]
     assert bench.order(order="drift")[:5] == ["died", "died-unheard", "bent", "cracked", "swayed"]
@@ -54,6 +54,48 @@ def test_aftershocks_do_not_hide_the_main_shock(bench):
         bench.event("a", seq, drift=0.001, id=f"after-{seq}")
     bench.send(event("a", 40, "start", bench.now_s - 30, id="main"))
     assert bench.node("a").drift.ratio == 0.02
+
+
+def test_alarm_ranks_by_its_worst_window_whatever_the_sensors_read_since(bench):
+    alarm = {"since": iso(START_S), "modes": dropped(0.09), "score": 3.0}
+    bench.state("forty", 1, "alarm", **alarm)
+    bench.state("eighty", 1, "alarm", **alarm | {"modes": dropped(0.3), "score": 9.0})
+    bench.state("inspected", 1, "alarm", **alarm | placard("red", START_S + 1))
+    for seq, frequency_hz in enumerate((None, 1.98), start=2):
+        bench.wait(60)
+        blank = {"modes": [{"frequency_hz": frequency_hz, "baseline_hz": 2}], "score": None}
+        bench.state("eighty", seq, "alarm", **alarm | blank)
+        bench.restart()
+        for order in ("urgency", "change", "score"):
+            assert bench.order(order=order) == ["eighty", "forty", "inspected"]
+    bench.wait(60)
+    bench.state("eighty", 4)
+    bench.state("eighty", 5, "alarm", modes=dropped(0.05))
+    assert bench.order()[:2] == ["forty", "eighty"], "a new alarm starts afresh"
+
+
+def test_broker_lost_just_after_shaking_silences_no_building_in_it(bench):
+    for site in ("shaken", "calm", "willed"):
+        bench.state(site, 1)
+    bench.event("shaken", 1)
+    bench.status("willed", "offline")  # a broker that shuts down sends every will
+    bench.cut_off()
+    bench.wait(600, step_s=60)
+    assert bench.order(show="shaken") == ["shaken"]
+    bench.connect()
+    bench.state("willed", 2)
+    assert [bench.node(site).absence for site in ("shaken", "calm")] == ["silent"] * 2
+    bench.wait(180, step_s=60)
+    bench.restart(connected=False)
+    assert bench.node("calm").absence == "lost", "it stayed away when it could have spoken"
+
+
+def test_retired_node_returns_with_any_event(bench):
+    bench.state("a", 1)
+    bench.fleet.retire(bench.fleet.sites["a"]["pi"], "The caretaker", "Demolished.")
+    assert bench.order() == []
+    bench.event("a", 1, "start", confirmed=False)
+    assert bench.order() == ["a"]
 
 
 def test_knock_on_one_sensor_or_shaking_long_ago_is_no_earthquake(bench):

@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from bisect import insort
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
@@ -12,9 +11,10 @@ from swaywatch.broker.link import Delivery
 from swaywatch.protocol.messages import AlertMessage, EventMessage, StateMessage
 from swaywatch_dashboard import wording
 from swaywatch_dashboard.config import IDENTIFIER, DashboardConfig
+from swaywatch_dashboard.earthquakes.catalogue import EarthquakeCatalogue
 from swaywatch_dashboard.files.folder import FileFolder
+from swaywatch_dashboard.fleet.buildings import BuildingCache, BuildingStatus
 from swaywatch_dashboard.fleet.decoding import Unreadable, read
-from swaywatch_dashboard.fleet.events import happened_s
 from swaywatch_dashboard.fleet.history import point_of
 from swaywatch_dashboard.fleet.links import LEAVES, Feed, FeedTrouble, Links
 from swaywatch_dashboard.fleet.status import FleetMoment, NodeStatus, absence, listed, node_status
@@ -31,7 +31,7 @@ from swaywatch_dashboard.people.store import PeopleStore
 log = logging.getLogger("swaywatch.dashboard")
 
 MAX_NODES = 20_000
-MAX_EVENT_TIMES = 20_000
+BUILDINGS_AT_ONCE = 1000
 DROPS_SHOWN = 20
 LOST_SESSION_NOTICE_EVERY_S = 3600.0
 
@@ -63,30 +63,40 @@ class Fleet:
         # What a page must show at once moves `revision`; any news of a site moves its own.
         self.revision = 0
         self.site_revisions: Counter[str] = Counter()
-        self._event_times_s = sorted(
-            happened_s(entry.what, entry.at_s)
-            for entry in store.latest("event", MAX_EVENT_TIMES)
-            if isinstance(entry.what, EventMessage) and entry.what.confirmed
-        )
+        self.earthquakes = EarthquakeCatalogue(config, store)
+        self._buildings = BuildingCache(config, self.statuses)
 
     def moment(self) -> FleetMoment:
-        limit_s = self.config.silent_after_s
-        return FleetMoment(
-            self.clock(), limit_s, self.links.listening, self._event_times_s, self.people.standing
-        )
+        now_s, limit_s, links = self.clock(), self.config.silent_after_s, self.links
+        listened_s = links.listened_s(now_s)
+        known = self.earthquakes, self.people.standing
+        return FleetMoment(now_s, limit_s, links.listening, listened_s, *known)
+
+    def watching(self, site: str) -> list[NodeTracker]:
+        """A site's nodes. A blank one stands for those that a listed site lacks."""
+        trackers = listed(self.sites.get(site, {}).values())
+        if trackers or site not in self.config.sites:
+            return trackers
+        return [NodeTracker.new(-1, site, "", 0.0)]
 
     def statuses(self, site: str) -> list[NodeStatus]:
         """A building's nodes, the most urgent first."""
         with self.lock:
             moment = self.moment()
-            nodes = [
-                node_status(each, moment) for each in listed(self.sites.get(site, {}).values())
-            ]
+            nodes = [node_status(each, moment) for each in self.watching(site)]
         return sorted(nodes, key=lambda each: (each.urgency, each.node)) if nodes[1:] else nodes
 
-    def buildings(self) -> list[list[NodeStatus]]:
+    def buildings(self, sites: Iterable[str] | None = None) -> list[BuildingStatus]:
+        """Of these sites, or all. The lock is let go in between, so that no alert waits."""
         with self.lock:
-            return [nodes for site in self.sites if (nodes := self.statuses(site))]
+            names = list(self.sites | self.config.sites if sites is None else sites)
+        found = []
+        for at in range(0, len(names), BUILDINGS_AT_ONCE):
+            with self.lock:
+                moment = self.moment()
+                for site in names[at : at + BUILDINGS_AT_ONCE]:
+                    found.append(self._buildings.get(site, self.site_revisions[site], moment))
+        return [each for each in found if each]
 
     def acts(self, site: str) -> list[Act]:
         with self.lock:
@@ -150,6 +160,8 @@ class Fleet:
             self._take_present(tracker, message, received.retain, now_s)
         else:
             self._take_history(tracker, message, now_s)
+        if not isinstance(message, EventMessage):
+            self.earthquakes.take_report(message, now_s)
         if not had_twin and tracker.has_twin(now_s):
             self.note(tracker, texts.TWINS)
             self.notify(tracker, texts.of_twins(self.config, node_status(tracker, self.moment())))
@@ -204,6 +216,8 @@ class Fleet:
     ) -> None:
         moment, stream = self.moment(), tracker.current
         before = absence(tracker, moment), _finding(tracker.report), stream
+        if not retained:
+            self.earthquakes.clocks.take(message, now_s)
         tracker.take_present(message, now_s, retained=retained, fresh_s=moment.silent_after_s)
         if before != (absence(tracker, moment), _finding(tracker.report), tracker.current):
             self.revision += 1
@@ -246,13 +260,10 @@ class Fleet:
 
     def _take_event(self, tracker: NodeTracker, message: EventMessage, now_s: float) -> None:
         tracker.events.take(message, now_s)  # also a repeated number, which may be a copy's
+        self.earthquakes.take_event(message, now_s)
         if not self._is_new(tracker, "event", message.stream, message.seq):
             return
-        if message.confirmed or message.assessment:
-            tracker.retired = False
-        if message.confirmed:
-            insort(self._event_times_s, happened_s(message, now_s))
-            del self._event_times_s[:-MAX_EVENT_TIMES]
+        tracker.retired = False
         self._log(tracker, LogEntry(now_s, message))
 
     def close(self, tracker: NodeTracker, who: str, why: str) -> None:

@@ -71,6 +71,10 @@ def downgrade(db: sqlite3.Connection, place: object) -> None:
         return
     with _transaction(db, 1):
         db.execute("DROP TABLE broker")
+        # Version 1 would send an earthquake's digest to people who may not see its sites.
+        db.execute(
+            "DELETE FROM notices WHERE json_extract(CAST(body AS TEXT), '$.kind') = 'earthquake'"
+        )
         _rewrite(db, "trackers", _tracker_2_to_1)
         _rewrite(db, "notices", _notice_2_to_1)
         _rewrite(db, "entries", lambda entry: entry | {"what": _older(entry["what"])})

@@ -1,16 +1,18 @@
 """How urgently each building needs a visit."""
 
-from bisect import bisect_left
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from swaywatch.protocol.earthquake import GRADES, Earthquake, severity, urgency
-from swaywatch.protocol.fields import Drift, Inspection, Mode, State
+from swaywatch.protocol.earthquake import GRADES, Assessment, Earthquake, severity, urgency
+from swaywatch.protocol.fields import Drift, Inspection, State
 from swaywatch.protocol.messages import STATE_INTERVAL_S
+from swaywatch_dashboard.earthquakes.catalogue import EarthquakeCatalogue
+from swaywatch_dashboard.earthquakes.shocks import FleetShock
 from swaywatch_dashboard.fleet.events import (
+    LONGEST_S,
     RECENT_S,
     FeltEvent,
     drift_share,
@@ -19,7 +21,8 @@ from swaywatch_dashboard.fleet.events import (
     strength,
 )
 from swaywatch_dashboard.fleet.placards import as_inspected
-from swaywatch_dashboard.fleet.stream import Report
+from swaywatch_dashboard.fleet.stream import AlarmPeak, Report, peak_of
+from swaywatch_dashboard.fleet.stream import mode_drop as mode_drop
 from swaywatch_dashboard.fleet.tracker import NodeTracker, gravest_placard, is_restricted
 from swaywatch_dashboard.people.acts import Act
 
@@ -34,18 +37,21 @@ SHAKING_TRAVELS_S = 30.0
 # Hazus's drifts for a high-code concrete frame, 0.5, 1, 3 and 8%, give each grade's multiple.
 ALARMING_DROP = 0.04
 GRADE_MULTIPLES = (0, 1, 2, 6, 16)
+# What is not known of a shaken building ranks with this grade.
+UNKNOWN_DAMAGE = float(GRADES.index("extensive"))
 
 _RANKS = ("inspect", "lost", "inspected", "watch", "absent", "unknown", "learning", "normal")
 
 
 @dataclass(frozen=True, slots=True)
 class FleetMoment:
-    """What is true of the whole fleet. `event_times_s` is sorted."""
+    """What is true of the whole fleet. The dashboard has heard the broker for `listened_s`."""
 
     now_s: float
     silent_after_s: float
     connected: bool
-    event_times_s: Sequence[float]
+    listened_s: float
+    earthquakes: EarthquakeCatalogue
     placards: Mapping[str, Act]
 
 
@@ -54,7 +60,8 @@ class NodeStatus:
     """One node as the pages show it. `report` is the open alarm, or else its latest word.
 
     `graded` is the gravest earthquake that no green placard has cleared, and `unassessed` the
-    latest whose record cannot tell. `closable` is what the dashboard's Close would end.
+    latest whose record cannot tell. An event is `unfinished` when its `end` is overdue.
+    `closable` is what the dashboard's Close would end.
     """
 
     site: str
@@ -74,12 +81,18 @@ class NodeStatus:
     shaken: FeltEvent | None
     drift: Drift | None
     missing: int
+    heard_s: float | None
+    peak: AlarmPeak | None
+    triggered: bool
+    confirmed: bool
+    unfinished: bool
+    shaken_since_placard: bool
+    lost_in: FleetShock | None
 
     @property
     def drop(self) -> float | None:
         """The largest fall of a natural frequency below its baseline, as a fraction."""
-        drops = [mode_drop(mode) for mode in self.report.modes] if self.report else []
-        return max((drop for drop in drops if drop is not None), default=None)
+        return peak_of(self.report).drop if self.report else None
 
     @property
     def score(self) -> float | None:
@@ -88,45 +101,71 @@ class NodeStatus:
     @property
     def expected_grade(self) -> float | None:
         """From 0 for none. A record that cannot tell counts as extensive damage."""
-        grades = [float(GRADES.index("extensive"))] if self.unassessed else []
+        grades = [UNKNOWN_DAMAGE] if self.unassessed or self.unfinished else []
         if self.graded:
-            _, grade, mean = severity(self.graded)
-            grades.append(grade + min(max(mean, 0.0), len(GRADES) - 1) / len(GRADES))
+            grades.append(expected_grade(self.graded))
         return max(grades, default=None)
 
     @property
     def rank(self) -> str:
-        damaged = self.unassessed or (self.graded and urgency(self.graded) == "alarm")
-        if self.condition == "alarm" or damaged:
+        damaged = self.graded and urgency(self.graded) == "alarm"
+        if self.condition == "alarm" or damaged or self.unassessed or self.unfinished:
             return "inspected" if self.inspected and self.absence != "lost" else "inspect"
         if self.condition == "lost":
             return "lost"
         watched = self.report is not None and self.report.state == "watch"
-        if watched or self.condition == "watch" or (self.shaken and self.condition != "normal"):
+        unsettled = self.shaken_since_placard or (self.shaken and self.condition != "normal")
+        if watched or self.condition == "watch" or unsettled:
             return "watch"
         if self.absence:
             return "absent"
         return "unknown" if self.lost_baseline or self.has_twin else self.condition
 
     @property
-    def urgency(self) -> tuple[float, ...]:
-        """A sort key, most urgent first."""
-        rank, report = _RANKS.index(self.rank), self.report
-        said = report.state if report else None
-        if said not in ("alarm", "watch") and not (self.shaken or self.graded or self.unassessed):
-            return (rank, 1.0)  # everyday scatter must not shuffle the list
-        drift = drift_share(self.drift) if self.drift else 0.0
-        score, drop = self.score or 0.0, self.drop
+    def change(self) -> float:
+        """The lasting change, as a multiple of what raises an alarm."""
+        if self.report is None or self.peak is None:
+            return 0.0
+        drop, score = self.peak.drop, self.peak.score
         # Short of an alarm a drop may be the weather, which the score allows for. In an alarm
         # the score can grow with time alone, and the drop is the better measure.
-        change = drop / ALARMING_DROP if said == "alarm" and drop is not None else score
+        if self.report.state == "alarm" and drop is not None:
+            return drop / ALARMING_DROP
+        return score or 0.0
+
+    @property
+    def damage(self) -> float | None:
+        """On the scale of the grades. None in everyday scatter, which must not shuffle a list."""
+        said = self.report.state if self.report else None
+        grade = self.expected_grade
+        if said not in ("alarm", "watch") and grade is None and not self.shaken:
+            return None
         # A grade already allows for the drift that was measured.
-        multiple = max(0.0 if self.graded else drift, change)
-        grade = float(np.interp(multiple, GRADE_MULTIPLES, range(len(GRADES))))
+        drift = drift_share(self.drift) if self.drift and not self.graded else 0.0
+        # Whatever raised an alarm counts for that much, also when nothing can be measured now.
+        least = float(said == "alarm")
+        return max(grade or 0.0, as_grade(max(drift, self.change, least)))
+
+    @property
+    def urgency(self) -> tuple[float, ...]:
+        """A sort key, most urgent first. It begins with the rank, and a red placard."""
+        rank, damage = _RANKS.index(self.rank), self.damage
+        if damage is None:
+            return rank, 1.0
         red = self.inspection is not None and self.inspection.placard == "red"
-        seen = report is not None and report.acknowledged
-        grade = max(grade, self.expected_grade or 0.0)
-        return (rank, -red, -grade, -multiple, -drift, -score, seen)
+        drift = drift_share(self.drift) if self.drift else 0.0
+        seen = self.report is not None and self.report.acknowledged
+        return rank, -red, -damage, -self.change, -drift, seen
+
+
+def as_grade(multiple: float) -> float:
+    return float(np.interp(multiple, GRADE_MULTIPLES, range(len(GRADES))))
+
+
+def expected_grade(assessment: Assessment) -> float:
+    """The median grade's number, and a fraction that grows with the mean grade."""
+    _, grade, mean = severity(assessment)
+    return grade + min(max(mean, 0.0), len(GRADES) - 1) / len(GRADES)
 
 
 def posted_placard(nodes: Sequence[NodeStatus]) -> Inspection | None:
@@ -134,12 +173,6 @@ def posted_placard(nodes: Sequence[NodeStatus]) -> Inspection | None:
     posted = gravest_placard(node.inspection for node in nodes)
     outdated = any(node.rank in ("inspect", "lost", "watch") for node in nodes)
     return None if posted and posted.placard == "green" and outdated else posted
-
-
-def mode_drop(mode: Mode) -> float | None:
-    if mode.frequency_hz is None or mode.baseline_hz <= 0:
-        return None
-    return 1 - mode.frequency_hz / mode.baseline_hz
 
 
 def absence(tracker: NodeTracker, moment: FleetMoment) -> Condition | None:
@@ -159,23 +192,32 @@ def absence(tracker: NodeTracker, moment: FleetMoment) -> Condition | None:
 def _visited_since(tracker: NodeTracker, moment: FleetMoment) -> bool:
     """Whether an inspector has been since the node fell silent, and since all shaking."""
     visit = moment.placards.get(tracker.site)
-    latest_s = max([tracker.heard_s or 0.0, *moment.event_times_s[-1:]])
-    return visit is not None and visit.visit_s + 1 >= latest_s
+    if visit is None or visit.visit_s + 1 < (tracker.heard_s or 0.0):
+        return False
+    return moment.earthquakes.latest_near(tracker.site, visit.visit_s + 1, moment.now_s) is None
 
 
 def _fell_in_shaking(tracker: NodeTracker, moment: FleetMoment) -> bool:
     """Other buildings' shaking counts too: the node may have died before it could report any."""
+    # Without the broker every node is silent, and that says nothing of any building.
+    went = moment.connected and tracker.offline_s is not None
+    if not (went or tracker.absence_notified or moment.listened_s >= moment.silent_after_s):
+        return False
     heard_s = tracker.heard_s
     own = [each.at_s for each in tracker.events.felt]
     if own and (heard_s is None or heard_s <= max(own) + LAST_WORD_AFTER_SHAKING_S):
         return True
-    if heard_s is None:
-        return False
+    return _silencing_shock(tracker, moment) is not None
+
+
+def _silencing_shock(tracker: NodeTracker, moment: FleetMoment) -> FleetShock | None:
+    if (heard_s := tracker.heard_s) is None:
+        return None
     gone_by_s = heard_s + LAST_WORD_BEFORE_SHAKING_S
     if tracker.offline_s is not None:
         gone_by_s = min(gone_by_s, tracker.offline_s + SHAKING_TRAVELS_S)
-    index = bisect_left(moment.event_times_s, heard_s - LAST_WORD_AFTER_SHAKING_S)
-    return index < len(moment.event_times_s) and moment.event_times_s[index] <= gone_by_s
+    from_s = heard_s - LAST_WORD_AFTER_SHAKING_S
+    return moment.earthquakes.latest_near(tracker.site, from_s, gone_by_s)
 
 
 def node_status(tracker: NodeTracker, moment: FleetMoment) -> NodeStatus:
@@ -191,12 +233,20 @@ def node_status(tracker: NodeTracker, moment: FleetMoment) -> NodeStatus:
     quakes += [quake for each in reports if (quake := _open_earthquake(each))]
     graded, unassessed = [q for q in quakes if q.grade], [q for q in quakes if not q.grade]
     shaken = max(felt, key=strength) if felt else None
+    graded_ids = {q.id for q in quakes if urgency(q) != "alarm"}  # an alarm may precede the `end`
+    begun = [e for e in felt if _is_open(e, moment) and e.message.id not in graded_ids]
+    unfinished = any(away or moment.now_s - each.at_s > LONGEST_S for each in begun)
+    stream = tracker.streams.get(report.stream) if report else None
     has_twin, inspection = tracker.has_twin(moment.now_s), tracker.inspection
+    real = (each for each in felt if moment.earthquakes.confirms(each.message))
+    since = [each for each in real if inspection and each.began > inspection.time]
     said: Condition = report.state if report else "unknown"
-    if said in ("normal", "learning") and any(urgency(quake) != "none" for quake in quakes):
+    doubted = unfinished or any(urgency(quake) != "none" for quake in quakes)
+    if said in ("normal", "learning") and doubted:
         said = "watch"  # the node has forgotten it, or has yet to say
     elif said == "normal" and (tracker.lost_baseline or has_twin):
         said = "unknown"  # it may have learned a damaged building, or measure another
+    inspected = said == "alarm" and _is_inspected(reports, quakes, inspection)
     return NodeStatus(
         site=tracker.site,
         node=tracker.node,
@@ -209,12 +259,19 @@ def node_status(tracker: NodeTracker, moment: FleetMoment) -> NodeStatus:
         has_twin=has_twin,
         age_s=None if tracker.heard_s is None else max(moment.now_s - tracker.heard_s, 0.0),
         inspection=inspection,
-        inspected=said == "alarm" and _is_inspected(reports, quakes, inspection),
+        inspected=inspected and not (unfinished and any(each in since for each in begun)),
         graded=max(graded, key=gravity) if graded else None,
         unassessed=max(unassessed, key=lambda quake: quake.time) if unassessed else None,
         shaken=shaken,
         drift=measured_drift(shaken.message) if shaken else None,
         missing=tracker.missing,
+        heard_s=tracker.heard_s,
+        peak=peak_of(report, stream.peak if stream else None) if report else None,
+        triggered=bool(tracker.events.felt),
+        confirmed=shaken is not None and moment.earthquakes.confirms(shaken.message),
+        unfinished=unfinished,
+        shaken_since_placard=bool(since),
+        lost_in=_silencing_shock(tracker, moment) if away == "lost" else None,
     )
 
 
@@ -246,12 +303,17 @@ def _open_earthquake(report: Report) -> Earthquake | None:
     return None if quake and is_old and urgency(quake) == "none" else quake
 
 
+def _is_open(event: FeltEvent, moment: FleetMoment) -> bool:
+    return event.message.event == "start" and moment.earthquakes.confirms(event.message)
+
+
 def _counts(event: FeltEvent, report: Report | None, moment: FleetMoment) -> bool:
     """Shaking counts for a week, as long as an alarm that followed it, or until its inspection."""
     state = report.state if report else None
-    if event.needs_visit:
+    if event.needs_visit or _is_open(event, moment):
         return True
-    if not (event.message.confirmed or event.earthquake) and state not in ("alarm", "watch"):
+    is_real = event.earthquake or moment.earthquakes.confirms(event.message)
+    if not is_real and state not in ("alarm", "watch"):
         return False  # someone knocked a sensor
     if moment.now_s - event.at_s < RECENT_S:
         return True

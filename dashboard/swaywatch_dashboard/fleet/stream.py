@@ -6,6 +6,7 @@ from typing import Self
 from msgspec import Struct, field
 
 from swaywatch.protocol.earthquake import graver
+from swaywatch.protocol.fields import Mode
 from swaywatch.protocol.messages import AlertMessage, EventMessage, StateMessage
 from swaywatch_dashboard.fleet.runs import SeqRuns
 
@@ -13,6 +14,14 @@ from swaywatch_dashboard.fleet.runs import SeqRuns
 IMPOSSIBLE_JUMP = 10_000_000
 
 Report = StateMessage | AlertMessage
+
+
+class AlarmPeak(Struct, frozen=True, forbid_unknown_fields=True):
+    """The worst that was measured in the alarm that began at `since`."""
+
+    since: datetime = field(name="since")
+    drop: float | None = field(name="drop")
+    score: float | None = field(name="score")
 
 
 class NodeStream(Struct, forbid_unknown_fields=True):
@@ -35,6 +44,8 @@ class NodeStream(Struct, forbid_unknown_fields=True):
     alerted: datetime | None = field(name="alerted")
     # The dates between which a state has stood in for an alert.
     substituted: tuple[datetime, datetime] | None = field(name="substituted")
+    # Dead sensors and aftershocks blank the figures, and must not make an alarm look slight.
+    peak: AlarmPeak | None = field(name="peak", default=None)
 
     @classmethod
     def empty(cls) -> Self:
@@ -66,6 +77,7 @@ class NodeStream(Struct, forbid_unknown_fields=True):
 
     def take_state(self, message: StateMessage) -> None:
         before = self.state
+        self._keep_peak(message)
         if before and not follows(message.seq, before.seq):
             return
         self.state = message
@@ -93,6 +105,7 @@ class NodeStream(Struct, forbid_unknown_fields=True):
         self.alert_time = max(self.alert_time or message.time, message.time)
         if message.cause == "drill":
             return True
+        self._keep_peak(message)
         alarming = message.state == "alarm"
         if follows(message.seq, self.alert_seq):
             self.alert_seq = message.seq
@@ -107,6 +120,12 @@ class NodeStream(Struct, forbid_unknown_fields=True):
             self.substituted = None
             return message.operator is not None
         return True
+
+    def _keep_peak(self, message: Report) -> None:
+        standing = self.alarm
+        is_past = standing and message.since != standing.since and message.time < standing.time
+        if message.state == "alarm" and not is_past:
+            self.peak = peak_of(message, self.peak)
 
     @property
     def unalerted(self) -> StateMessage | None:
@@ -131,6 +150,24 @@ class NodeStream(Struct, forbid_unknown_fields=True):
 
 def follows(seq: int, latest: int) -> bool:
     return seq > latest or latest - seq > IMPOSSIBLE_JUMP
+
+
+def mode_drop(mode: Mode) -> float | None:
+    if mode.frequency_hz is None or mode.baseline_hz <= 0:
+        return None
+    return 1 - mode.frequency_hz / mode.baseline_hz
+
+
+def peak_of(report: Report, known: AlarmPeak | None = None) -> AlarmPeak:
+    """The report's own figures, or those that are `known` of its alarm if they are worse."""
+    drops, scores = [mode_drop(mode) for mode in report.modes], [report.score]
+    if known and report.state == "alarm" and known.since == report.since:
+        drops.append(known.drop)
+        scores.append(known.score)
+    drop, score = (
+        max((e for e in some if e is not None), default=None) for some in (drops, scores)
+    )
+    return AlarmPeak(report.since, drop, score)
 
 
 def is_dated(message: Report | EventMessage) -> bool:

@@ -8,7 +8,7 @@ from swaywatch.protocol.earthquake import Grade
 from swaywatch.protocol.fields import State
 
 # `link` is about the broker. `absent` and `back` wait for others like them, to share a list.
-NoticeKind = Literal["alarm", "ended", "warning", "drill", "absent", "back", "link"]
+NoticeKind = Literal["alarm", "ended", "warning", "drill", "absent", "back", "link", "earthquake"]
 LISTED: tuple[NoticeKind, ...] = ("absent", "back")
 Level = Literal["failure", "warning", "info", "success"]
 LEVELS: tuple[Level, ...] = ("failure", "warning", "info", "success")
@@ -31,6 +31,8 @@ class Notice(Struct, kw_only=True, forbid_unknown_fields=True):
     sent_to: set[str] = field(name="sent_to")
     # Whether anybody may have it, or older news that it replaced.
     offered: bool = field(name="offered")
+    # An earthquake's digest goes to the recipients of every site, or else to these.
+    to: set[str] | None = field(name="to", default=None)
 
     @property
     def thread(self) -> str:

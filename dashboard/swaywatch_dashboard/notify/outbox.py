@@ -33,11 +33,15 @@ class Recipient:
     failures: int = 0
     tried_s: float = 0.0
     sent_s: float | None = None
+    # An earthquake's digest is sent beside the alerts, so that neither waits for the other.
+    beside: Notice | None = None
+    beside_failures: int = 0
+    beside_tried_s: float = 0.0
 
     @property
     def failing(self) -> bool:
         """A later success does not hide a notice that is still refused."""
-        return bool(self.waiting and (self.failures or self.refusals_alone))
+        return bool(self.waiting and (self.failures or self.refusals_alone or self.beside_failures))
 
 
 class Outbox:
@@ -72,6 +76,15 @@ class Outbox:
     def audience(self, site: str | None) -> set[str]:
         return set(self.recipients) if site is None else self._of_site.get(site, self._of_all)
 
+    @property
+    def fleet_wide(self) -> set[str]:
+        return self._of_all
+
+    def _addressees(self, notice: Notice) -> set[str]:
+        if notice.kind != "earthquake":
+            return self.audience(notice.site)
+        return self._of_all if notice.to is None else notice.to & self.recipients.keys()
+
     def add(self, notice: Notice, now_s: float) -> None:
         self._last_id += 1
         notice.id, notice.created_s = self._last_id, now_s
@@ -91,17 +104,17 @@ class Outbox:
                 self._forget(each)
 
     def _worth(self, notice: Notice) -> tuple[bool, bool]:
-        working = (self.recipients[key] for key in self.audience(notice.site) - notice.sent_to)
+        working = (self.recipients[key] for key in self._addressees(notice) - notice.sent_to)
         return any(not each.failing for each in working), notice.kind == "alarm"
 
     def _queue(self, notice: Notice) -> None:
         self._notices[notice.id] = notice
         if notice.kind in LISTED:
             self._listed[notice.site, notice.node] = notice.id
-        for key in self.audience(notice.site) - notice.sent_to:
+        for key in self._addressees(notice) - notice.sent_to:
             recipient = self.recipients[key]
             recipient.waiting[notice.id] = notice
-            if notice.kind not in LISTED:
+            if notice.kind not in (*LISTED, "earthquake"):
                 recipient.has_news = True
                 del recipient.refusals[notice.thread]
         self._save(notice)
@@ -119,13 +132,13 @@ class Outbox:
                 self._save(notice)
 
     def _save(self, notice: Notice) -> None:
-        if self.audience(notice.site) <= notice.sent_to:
+        if self._addressees(notice) <= notice.sent_to:
             self._forget(notice)
         else:
             self._store.put("notices", notice.id, notice)
 
     def _forget(self, notice: Notice) -> None:
-        for key in self.audience(notice.site):
+        for key in self._addressees(notice):
             self.recipients[key].waiting.pop(notice.id, None)
         del self._notices[notice.id]
         self._store.put("notices", notice.id, None)

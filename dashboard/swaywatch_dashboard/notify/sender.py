@@ -22,6 +22,7 @@ from swaywatch_dashboard.notify.notice import LEVELS, LISTED, Notice
 from swaywatch_dashboard.notify.outbox import Recipient
 from swaywatch_dashboard.notify.services import SendFailure
 from swaywatch_dashboard.notify.watchdog import OVERDUE
+from swaywatch_dashboard.wording import when
 
 log = logging.getLogger("swaywatch.dashboard")
 
@@ -55,12 +56,16 @@ class Sender:
         for recipient in self._fleet.outbox.recipients.values():
             if recipient.waiting and (notification := self._next(recipient, FIRST_RETRY_S)):
                 self._start(partial(self._drain, recipient, notification))
+            if recipient.waiting and (notice := self._next_earthquake(recipient)):
+                self._start(partial(self._send_earthquake, recipient, notice))
 
     def close(self) -> None:
         """Wait a little for answers. A notice whose answer comes later is sent again."""
         self._stopping, until_s = True, time.monotonic() + LAST_ANSWERS_S
         recipients = self._fleet.outbox.recipients.values()
-        while any(each.sending for each in recipients) and time.monotonic() < until_s:
+        while (
+            any(each.sending or each.beside for each in recipients) and time.monotonic() < until_s
+        ):
             time.sleep(0.02)
         with self._fleet.lock:
             self._closed = True
@@ -85,6 +90,41 @@ class Sender:
                     self._succeeded(recipient, notification)
                 notification = self._next(recipient, 0.0)
 
+    def _next_earthquake(self, recipient: Recipient) -> Notice | None:
+        with self._fleet.lock:
+            since_s, failures = (
+                self._fleet.clock() - recipient.beside_tried_s,
+                recipient.beside_failures,
+            )
+            if (
+                recipient.beside
+                or self._stopping
+                or (failures and 0 <= since_s < _pause_s(failures))
+            ):
+                return None
+            waiting = recipient.waiting.values()
+            recipient.beside = next((each for each in waiting if each.kind == "earthquake"), None)
+            return recipient.beside
+
+    def _send_earthquake(self, recipient: Recipient, notice: Notice) -> None:
+        send = partial(recipient.address.send, notice.headline, level=notice.level, digest=False)
+        failure = send(notice.body)
+        suspect = recipient.beside_failures + 1 >= UNEXPLAINED_BEFORE_BRIEF
+        if failure and (suspect if failure.text_refused is None else failure.text_refused):
+            failure = send(f"{when(notice.created_s)}. See the dashboard.")
+        with self._fleet.lock:
+            recipient.beside, recipient.beside_tried_s = None, self._fleet.clock()
+            if self._closed:
+                return
+            if failure:
+                recipient.failure = failure
+                recipient.beside_failures += 1
+                log.warning("Could not notify %s. %s", recipient.address.label, failure.why)
+            else:
+                recipient.beside_failures, recipient.sent_s = 0, self._fleet.clock()
+                self._fleet.outbox.mark_sent(recipient, [notice])
+                self._fleet.store.commit()
+
     def _send(self, recipient: Recipient, notification: Notification) -> SendFailure | None:
         title, body, level, notices = notification
         return recipient.address.send(title, body, level, digest=len(notices) > 1)
@@ -94,7 +134,7 @@ class Sender:
             now_s = self._fleet.clock()
             pause_s = slow_after_s if recipient.sending else 0.0
             if recipient.failures:
-                pause_s = FIRST_RETRY_S if recipient.has_news else _pause_s(recipient)
+                pause_s = FIRST_RETRY_S if recipient.has_news else _pause_s(recipient.failures)
             # The lower bound frees a recipient when the clock has stepped back.
             pausing = 0 <= now_s - recipient.tried_s < pause_s
             if pausing or self._stopping or len(recipient.sending) >= REQUESTS_AT_ONCE:
@@ -113,7 +153,7 @@ class Sender:
         threads: dict[str, list[Notice]] = {}
         for notice in recipient.waiting.values():
             threads.setdefault(notice.thread, [])
-            if notice.site not in busy:
+            if notice.site not in busy and notice.kind != "earthquake":
                 threads[notice.thread].append(notice)
         refusals = recipient.refusals
         for counts in (refusals, recipient.refusals_alone):
@@ -182,8 +222,8 @@ class Sender:
         log.warning("Could not notify %s. %s", recipient.address.label, failure.why)
 
 
-def _pause_s(recipient: Recipient) -> float:
-    return min(FIRST_RETRY_S * 2.0 ** min(recipient.failures - 1, 10), LONGEST_RETRY_S)
+def _pause_s(failures: int) -> float:
+    return min(FIRST_RETRY_S * 2.0 ** min(failures - 1, 10), LONGEST_RETRY_S)
 
 
 def _divisible(notification: Notification) -> bool:

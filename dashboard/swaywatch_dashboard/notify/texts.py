@@ -49,16 +49,16 @@ def of_ending(config: DashboardConfig, state: Report) -> Notice:
 
 def of_closing(config: DashboardConfig, node: NodeStatus, what: str, note: str) -> Notice:
     """Somebody ended an alarm on the dashboard."""
-    return _of_node(config, node, "ended", what, [_quoted(note)])
+    return _of_node(config, node, "ended", what, [quoted(note)])
 
 
 def of_placard(config: DashboardConfig, site: str, posted: Inspection) -> Notice:
     """In place of the alert of a node that cannot take the placard now."""
-    lines = [_quoted(f"{wording.placard(posted)}. {posted.note}".strip())]
+    lines = [quoted(f"{wording.placard(posted)}. {posted.note}".strip())]
     if config.web.url:
         lines.append(f"{config.web.url.rstrip('/')}/buildings/{site}")
     kind: NoticeKind = "warning" if posted.placard == "green" else "alarm"
-    notice = _notice(kind, f"{posted.placard.capitalize()} placard", "\n".join(lines))
+    notice = new_notice(kind, f"{posted.placard.capitalize()} placard", "\n".join(lines))
     notice.site = site
     return notice
 
@@ -77,6 +77,8 @@ def of_twins(config: DashboardConfig, node: NodeStatus) -> Notice:
 
 
 def absence(node: NodeStatus) -> str:
+    if not node.node:
+        return "No node reports from this site."
     if node.absence == "lost":
         return "The node fell silent during strong shaking."
     if node.absence == "offline":
@@ -102,8 +104,8 @@ def of_return(config: DashboardConfig, node: NodeStatus) -> Notice:
 def of_broker(problem: str | None) -> Notice:
     if problem:
         body = f"No alert can reach you. {problem}"
-        return _notice("link", "Dashboard cut off from the broker", body)
-    notice = _notice("link", "Dashboard connected again", "It hears the buildings again.")
+        return new_notice("link", "Dashboard cut off from the broker", body)
+    notice = new_notice("link", "Dashboard connected again", "It hears the buildings again.")
     notice.level = "info"
     return notice
 
@@ -114,7 +116,7 @@ def of_lost_session() -> Notice:
         "gone. You will still hear of every building that is in alarm now. Check that the broker "
         "has persistence on."
     )
-    return _notice("link", "Alerts may have been missed", body)
+    return new_notice("link", "Alerts may have been missed", body)
 
 
 def present(node: NodeStatus | None, known_node: str | None) -> str:
@@ -138,10 +140,10 @@ def _findings(report: Report) -> list[str]:
         lines.append(f"{wording.placard(report.inspection)}.")
     if (quake := report.earthquake) and urgency(quake) != "none":
         lines.append(wording.assessed(quake))
-    return [_quoted(line) for line in lines]
+    return [quoted(line) for line in lines]
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return plain(text).translate(_INERT)
 
 
@@ -169,12 +171,12 @@ def _of_node(
     lines = [*lines, f"{place}."]
     if config.web.url:
         lines.append(f"{config.web.url.rstrip('/')}/buildings/{site}")
-    notice = _notice(kind, what, "\n".join(lines))
+    notice = new_notice(kind, what, "\n".join(lines))
     notice.site, notice.node, notice.state = site, about.node, state
     return notice
 
 
-def _notice(kind: NoticeKind, what: str, body: str) -> Notice:
+def new_notice(kind: NoticeKind, what: str, body: str) -> Notice:
     level = _LEVELS.get(kind, "warning")
     return Notice(
         **dict.fromkeys(("site", "node", "state", "grade")),

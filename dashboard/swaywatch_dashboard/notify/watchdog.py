@@ -7,6 +7,7 @@ from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.status import FleetMoment, absence, node_status
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.notify import texts
+from swaywatch_dashboard.notify.earthquakes import EarthquakeDigests
 
 # An alert travels on another connection than its state, and may be a moment behind.
 ALERT_GRACE_S = 5.0
@@ -17,7 +18,7 @@ OVERDUE = 1 / 2
 
 class Watchdog:
     def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+        self._fleet, self._digests = fleet, EarthquakeDigests(fleet)
         # When each awaited alert was first missed, as of this check and of the last.
         self._missed_s: dict[Hashable, float] = {}
         self._missed_before_s: dict[Hashable, float] = {}
@@ -34,6 +35,7 @@ class Watchdog:
             # With no broker, or one that has only just come back, every node looks silent.
             listened_s = fleet.links.listened_s(moment.now_s)
             spreading = [self._check_contact(each, moment, listened_s) for each in fleet.active()]
+            self._digests.queue(moment.now_s)
             fleet.store.commit()
         return any(spreading)
 
@@ -95,6 +97,8 @@ class Watchdog:
         if due:
             tracker.absence_notified = True
             node = node_status(tracker, moment)
+            if node.lost_in:
+                fleet.earthquakes.take_silence(node.lost_in, tracker.site, tracker.node)
             fleet.note(tracker, texts.absence(node))
             fleet.notify(tracker, texts.of_absence(fleet.config, node))
         return not due

@@ -13,11 +13,14 @@ from starlette.types import ASGIApp
 
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.web import (
+    api,
     building_pages,
     closing,
     commanding,
+    earthquake_pages,
     fleet_pages,
     inspecting,
+    maps,
     settings,
     signing_in,
     system,
@@ -38,6 +41,9 @@ def not_found(request: Request, _: Exception) -> Response:
 
 ROUTES: list[BaseRoute] = [
     *fleet_pages.ROUTES,
+    *earthquake_pages.ROUTES,
+    *api.ROUTES,
+    *maps.ROUTES,
     *building_pages.ROUTES,
     *system.ROUTES,
     Route("/revision", revision),

@@ -1,34 +1,82 @@
-"""The fleet's page and its CSV."""
+"""The fleet's page, its map and its CSV."""
 
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from swaywatch_dashboard.web import export
-from swaywatch_dashboard.web.listing import FILTERS, ORDERS, listing
+from swaywatch_dashboard.earthquakes.catalogue import ShockSequence
+from swaywatch_dashboard.fleet.fleet import Fleet
+from swaywatch_dashboard.fleet.store import LogEntry, Note
+from swaywatch_dashboard.people.rights import Visitor
+from swaywatch_dashboard.web import export, maps
+from swaywatch_dashboard.web.access import visitor
+from swaywatch_dashboard.web.listing import FILTERS, ORDERS, Listing, Paged, listing
 from swaywatch_dashboard.web.rendering import fleet_of, render
 
 ALERTS_SHOWN = 6
+ALERTS_SEARCHED = 1000
 
 
 def page(request: Request) -> Response:
-    fleet = fleet_of(request)
-    with fleet.lock:
-        revision, alerts = fleet.revision, fleet.store.latest("alert", ALERTS_SHOWN)
+    fleet, asking = fleet_of(request), visitor(request)
+    revision, shown = fleet.revision, _listing(request)
     return render(
         request,
         "fleet.html",
         revision=revision,
-        listing=listing(fleet, request.query_params),
-        alerts=alerts,
+        listing=shown,
+        paged=Paged(shown.matching, request.query_params),
+        alerts=_latest_alerts(fleet, asking),
+        earthquake=_recent_earthquake(fleet, asking),
         FILTERS=FILTERS,
         ORDERS=ORDERS,
     )
 
 
+def map_page(request: Request) -> Response:
+    fleet = fleet_of(request)
+    revision, shown = fleet.revision, _listing(request)
+    marked = (
+        (
+            row.building,
+            maps.present_mark(row.building),
+            row.place if _is_waiting(row.lead.rank) else None,
+        )
+        for row in shown.matching
+    )
+    return maps.render_with_map(
+        request,
+        "map.html",
+        revision=revision,
+        listing=shown,
+        map=maps.site_map(marked),
+        earthquake=_recent_earthquake(fleet, visitor(request)),
+    )
+
+
 def csv(request: Request) -> Response:
-    rows = listing(fleet_of(request), request.query_params).matching
-    return export.download("fleet", export.fleet(rows))
+    return export.download("fleet", export.fleet(_listing(request).matching))
 
 
-ROUTES = [Route("/", page), Route("/fleet.csv", csv)]
+def _listing(request: Request) -> Listing:
+    return listing(fleet_of(request), request.query_params, visitor(request))
+
+
+def _is_waiting(rank: str) -> bool:
+    return rank in ("inspect", "lost")
+
+
+def _latest_alerts(fleet: Fleet, asking: Visitor) -> list[LogEntry]:
+    with fleet.lock:
+        alerts = fleet.store.latest("alert", ALERTS_SHOWN if asking.sees_all else ALERTS_SEARCHED)
+    seen = [e for e in alerts if not isinstance(e.what, Note) and asking.sees(e.what.site)]
+    return seen[:ALERTS_SHOWN]
+
+
+def _recent_earthquake(fleet: Fleet, asking: Visitor) -> ShockSequence | None:
+    with fleet.lock:
+        recent = (each for each in fleet.earthquakes.sequences if fleet.clock() < each.until_s)
+        return next((each for each in recent if any(map(asking.sees, each.main.sites))), None)
+
+
+ROUTES = [Route("/", page), Route("/map", map_page), Route("/fleet.csv", csv)]

@@ -1,38 +1,41 @@
 """What the fleet page shows: the buildings, filtered and in order."""
 
-from collections.abc import Callable, Mapping
+import html
+import re
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Generic, TypeVar
 
-from swaywatch_dashboard.config import DashboardConfig
+from swaywatch_dashboard.fleet.buildings import BuildingStatus, folded
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.status import NodeStatus
+from swaywatch_dashboard.people.rights import UNNAMED, Visitor
+from swaywatch_dashboard.web.rendering import TEMPLATES
 
 PAGE_SIZE = 100
 MAX_SEARCH_WORDS = 10
 
+T = TypeVar("T")
 
-@dataclass(frozen=True, slots=True)
+
+@dataclass(slots=True)
 class FleetRow:
     """A building, in its place by urgency. Its most urgent node speaks for it."""
 
     place: int
+    building: BuildingStatus
     title: str
     address: str
     nodes: list[NodeStatus]
-
-    @property
-    def lead(self) -> NodeStatus:
-        return self.nodes[0]
+    lead: NodeStatus
 
     @property
     def graded(self) -> NodeStatus:
-        """The node with the gravest grade, which another node's alarm must not hide."""
-        return max(self.nodes, key=lambda node: node.expected_grade or -(not node.graded))
+        return self.building.graded
 
 
-def _in(*conditions: str) -> Callable[[FleetRow], bool]:
-    return lambda row: row.lead.condition in conditions
+def _in(condition: str) -> Callable[[FleetRow], bool]:
+    return lambda row: row.lead.condition == condition
 
 
 def _was_shaken(node: NodeStatus) -> bool:
@@ -70,59 +73,59 @@ ORDERS: dict[str, tuple[str, Callable[[FleetRow], Any]]] = {
     "urgency": ("By urgency", lambda row: row.place),
     "grade": ("By grade", _largest(lambda node: node.expected_grade)),
     "drift": ("By drift", _largest(_drift)),
-    "change": ("By frequency drop", _largest(lambda node: node.drop)),
-    "score": ("By score", _largest(lambda node: node.score)),
-    "name": ("By name", lambda row: row.title.casefold()),
+    "change": ("By frequency", _largest(lambda node: node.peak.drop if node.peak else None)),
+    "score": ("By score", _largest(lambda node: node.peak.score if node.peak else None)),
+    "name": ("By name", lambda row: row.building.name_order),
 }
+
+
+class Paged(Generic[T]):
+    """The part of a long list that `?page=` asks for."""
+
+    def __init__(self, items: Sequence[T], query: Mapping[str, str]) -> None:
+        asked = query.get("page", "")[:6]
+        self.pages = max(-(-len(items) // PAGE_SIZE), 1)
+        self.page = min(max(int(asked), 1), self.pages) if asked.isdecimal() else 1
+        self.rows = items[(self.page - 1) * PAGE_SIZE : self.page * PAGE_SIZE]
 
 
 @dataclass(frozen=True, slots=True)
 class Listing:
     everything: list[FleetRow]
     matching: list[FleetRow]
-    counts: dict[str, int]
     search: str
     show: str
     order: str
-    page: int
-    pages: int
 
     @property
-    def rows(self) -> list[FleetRow]:
-        return self.matching[(self.page - 1) * PAGE_SIZE : self.page * PAGE_SIZE]
+    def counts(self) -> dict[str, int]:
+        return {name: sum(map(keeps, self.everything)) for name, (_, keeps) in FILTERS.items()}
 
 
-def listing(fleet: Fleet, query: Mapping[str, str]) -> Listing:
-    everything = _ranked(fleet.buildings(), fleet.config)
+def listing(fleet: Fleet, query: Mapping[str, str], visitor: Visitor = UNNAMED) -> Listing:
+    buildings = fleet.buildings()
+    if not visitor.sees_all:
+        buildings = [each for each in buildings if visitor.sees(each.site)]
+    buildings.sort(key=lambda each: each.urgency)
+    everything = [
+        FleetRow(place, each, each.title, each.address, each.nodes, each.lead)
+        for place, each in enumerate(buildings, start=1)
+    ]
     search = query.get("q", "").strip()
     show = query["show"] if query.get("show") in FILTERS else "all"
     order = query["order"] if query.get("order") in ORDERS else "urgency"
-    words = search.casefold().split()[:MAX_SEARCH_WORDS]
-    matching = [row for row in everything if FILTERS[show][1](row) and _mentions(row, words)]
+    words = folded(search).split()[:MAX_SEARCH_WORDS]
+    matching = list(filter(FILTERS[show][1], everything))
+    if words:
+        matching = [row for row in matching if all(w in _shown(row.building) for w in words)]
     matching.sort(key=ORDERS[order][1])
-    pages = max(-(-len(matching) // PAGE_SIZE), 1)
-    asked = query.get("page", "")[:6]
-    page = min(max(int(asked), 1), pages) if asked.isdecimal() else 1
-    counts = {name: sum(map(keeps, everything)) for name, (_, keeps) in FILTERS.items()}
-    return Listing(everything, matching, counts, search, show, order, page, pages)
+    return Listing(everything, matching, search, show, order)
 
 
-def _ranked(buildings: list[list[NodeStatus]], settings: DashboardConfig) -> list[FleetRow]:
-    titles = {nodes[0].site: settings.title(nodes[0].site) for nodes in buildings}
-    buildings.sort(key=lambda nodes: (nodes[0].urgency, titles[nodes[0].site].casefold()))
-    return [
-        FleetRow(place, titles[nodes[0].site], settings.address(nodes[0].site), nodes)
-        for place, nodes in enumerate(buildings, start=1)
-    ]
-
-
-def _mentions(row: FleetRow, words: list[str]) -> bool:
-    if not words:
-        return True
-    lead = row.lead
-    reason = lead.report.reason if lead.report else ""
-    names = [row.title, row.address, lead.site, lead.condition, reason]
-    names += [lead.graded.grade or ""] if lead.graded else []
-    names += [f"{lead.inspection.placard} placard"] if lead.inspection else []
-    text = " ".join([*names, *(node.node for node in row.nodes)]).casefold()
-    return all(word in text for word in words)
+def _shown(building: BuildingStatus) -> str:
+    """The words of the row as it is rendered, so that a search finds all of them and no others."""
+    if building.words is None:
+        row: Any = TEMPLATES.get_template("fleet_row.html").module
+        text = re.sub(r"<[^>]*>", " ", str(row.words(building)))
+        building.words = folded(html.unescape(text))
+    return building.words

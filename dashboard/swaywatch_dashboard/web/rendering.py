@@ -61,7 +61,7 @@ def tracker_of(request: Request) -> NodeTracker:
     """The node of the address's `{site}` that `?node=` names, or else the most urgent."""
     fleet, site = fleet_of(request), request.path_params["site"]
     with fleet.lock:
-        nodes = fleet.sites.get(site, {})
+        nodes = fleet.sites.get(site, {}) | {each.node: each for each in fleet.watching(site)}
         listed = [each.node for each in fleet.statuses(site)] or list(nodes)
         name = request.query_params.get("node", listed[0] if listed else "")
         if name not in nodes:

@@ -1,0 +1,1 @@
+"""From the events of many nodes to one earthquake, and what it did to each building."""

@@ -1,0 +1,111 @@
+// The buildings on a Leaflet map. Each live update brings new points, and the view stays.
+
+const MOST_MARKS = 500; // the gravest in view; a browser is slow with more
+const MOST_NAMES = 40;
+const CLOSEST_FIT = 16;
+
+let map, marks, notice, fitted;
+let drawn = new Map();
+let points = [];
+let legend = {};
+let moved = false;
+
+function element(tag, className, text = "") {
+  return Object.assign(document.createElement(tag), { className, textContent: text });
+}
+
+function marker([north, east, mark, site, name, place], side, order) {
+  const link = Object.assign(element("a", "building"), { href: `/buildings/${site}`, title: `${name}: ${legend[mark]}` });
+  link.innerHTML = `<svg class="mark mark-${mark}" aria-hidden="true"><use href="#mark-${mark}"/></svg>`;
+  link.setAttribute("aria-label", link.title);
+  if (side) {
+    const label = link.appendChild(element("span", side, name));
+    if (place) label.prepend(element("b", "", place));
+  }
+  const icon = L.divIcon({ html: link, className: "", iconSize: [24, 24] });
+  // The gravest lie on top, and the link inside takes the focus.
+  return L.marker([north, east], { icon, keyboard: false, zIndexOffset: -1000 * order });
+}
+
+// A name goes where it covers no mark or graver name, and is left out if there is no such side.
+function sideOfName(point, taken) {
+  const { x, y } = map.latLngToContainerPoint(point.slice(0, 2));
+  const width = Math.min(7 * point[4].length, 150) + (point[5] ? 28 : 6);
+  const sides = {
+    right: L.bounds([x + 13, y - 8], [x + 13 + width, y + 8]),
+    left: L.bounds([x - 13 - width, y - 8], [x - 13, y + 8]),
+    below: L.bounds([x - width / 2, y + 13], [x + width / 2, y + 29]),
+    above: L.bounds([x - width / 2, y - 29], [x + width / 2, y - 13]),
+  };
+  const view = L.bounds([0, 0], map.getSize());
+  const side = Object.keys(sides).find((name) => view.contains(sides[name]) && !taken.some((box) => box.overlaps(sides[name])));
+  if (side) taken.push(sides[side]);
+  return side;
+}
+
+function draw() {
+  const view = map.getBounds();
+  const inView = points.filter((point) => view.contains(point.slice(0, 2)));
+  const shown = inView.slice(0, MOST_MARKS);
+  const taken = shown.map((point) => {
+    const centre = map.latLngToContainerPoint(point.slice(0, 2));
+    return L.bounds(centre.subtract([10, 10]), centre.add([10, 10]));
+  });
+  const before = drawn;
+  drawn = new Map();
+  shown.forEach((point, order) => {
+    const side = order < MOST_NAMES ? sideOfName(point, taken) : undefined;
+    const key = JSON.stringify([point.slice(0, 5), side, side && point[5]]);
+    drawn.set(key, before.get(key)?.setZIndexOffset(-1000 * order) ?? marker(point, side, order).addTo(marks));
+  });
+  before.forEach((mark, key) => drawn.has(key) || marks.removeLayer(mark));
+  notice.textContent = `The gravest ${shown.length} of ${inView.length.toLocaleString("en")}. Zoom in for the rest.`;
+  notice.hidden = shown.length === inView.length;
+}
+
+function fit() {
+  map.invalidateSize({ animate: false });
+  if (!moved) {
+    const pad = Math.min(map.getSize().x / 8, 70);
+    const all = points.map((point) => point.slice(0, 2));
+    map.fitBounds(all, { padding: [pad, 30], maxZoom: CLOSEST_FIT, animate: false });
+  }
+  draw();
+}
+
+function start(box, { tiles, attribution }) {
+  map?.remove();
+  [drawn, moved] = [new Map(), false];
+  // In a long page, the wheel and one finger scroll the page.
+  const alone = Boolean(box.closest("#whole-map"));
+  map = L.map(box, { zoomSnap: 0.25, maxZoom: 19, scrollWheelZoom: alone, dragging: alone || !L.Browser.mobile });
+  map.attributionControl.setPrefix("Leaflet");
+  if (tiles) {
+    const credit = element("span", "", attribution).innerHTML; // Leaflet takes it for HTML
+    L.tileLayer(tiles, { attribution: credit, maxZoom: 19, referrerPolicy: "origin" }).addTo(map);
+  }
+  L.control.scale({ imperial: false }).addTo(map);
+  notice = element("p", "crowded");
+  Object.assign(L.control({ position: "topright" }), { onAdd: () => notice }).addTo(map);
+  marks = L.layerGroup().addTo(map);
+  map.on("moveend", draw);
+  for (const touch of ["pointerdown", "wheel", "keydown"]) {
+    box.addEventListener(touch, () => (moved ||= alone || touch !== "wheel"), { capture: true, passive: true });
+  }
+  new ResizeObserver(() => box.isConnected && fit()).observe(box);
+}
+
+function update() {
+  const box = document.getElementById("map");
+  if (!box) return;
+  const given = box.parentElement.dataset;
+  const isNew = map?.getContainer() !== box;
+  if (!isNew && given.points === fitted) return;
+  [fitted, points, legend] = [given.points, JSON.parse(given.points), JSON.parse(given.legend)];
+  if (isNew) start(box, given);
+  fit();
+}
+
+document.addEventListener("live", update);
+matchMedia("print").addEventListener("change", () => map && fit());
+update();
