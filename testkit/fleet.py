@@ -69,6 +69,13 @@ def event(site, seq, which="end", time_s=None, drift=None, **fields):
     return envelope("event", site, seq, time_s) | own | fields
 
 
+def health(site, time_s, **fields):
+    disk = {"free_bytes": 2 * 10**10, "size_bytes": 3 * 10**10, "writable": True}
+    source = {"schema": 1, "type": "health", "site": site, "node": "pi", "time": iso(time_s)}
+    own = {"clock_ok": True, "version": "0.2.0", "role": "node", "uptime_s": 86_400, "disk": disk}
+    return source | own | fields
+
+
 def assessment(grade, ratio=0.013, **fields):
     """Seven tenths on `grade`, and the rest on its neighbours."""
     if grade is None:

@@ -63,6 +63,7 @@ class Subscriber:
             # At QoS 0 a large fleet's retained states do not have to fit in the broker's queue.
             qos=1 if self._link.persistent else 0,
             resuming=fleet.links.memory.had_session,
+            optional=["swaywatch/+/+/health"] if feed == "present" else [],
         )
         self._unacknowledged: list[Delivery] = []
         self._connections = self._sessions_lost = 0

@@ -100,7 +100,8 @@ def test_check_leaves_a_running_node_alone_and_finds_a_second_one(tmp_path, brok
         heard.wait(lambda: heard.texts("status"))
         assert checked(home) == OK
         wait_for(lambda: checked(other) == twin)
-        news = [message[:2] for message in heard.received if "echo" not in message.topic]
+        routine = ("echo", "health", "upload")
+        news = [message[:2] for message in heard.received if not message.topic.endswith(routine)]
         assert news == [("swaywatch/s/n/status", b"online")]
         with other.running():
             wait_for(lambda: checked(home) == twin)

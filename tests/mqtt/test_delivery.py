@@ -54,6 +54,7 @@ def test_after_an_outage_the_present_and_the_alert_come_before_the_history(tmp_p
             broker.start()
             heard.wait(lambda: len(heard.json("history")) == 49)
     leaves = [m.topic.rpartition("/")[2] for m in heard.received if "status" not in m.topic]
+    leaves = [leaf for leaf in leaves if leaf != "health"]
     assert leaves[:3] == ["alert", "state", "history"]
     assert (seqs(heard, "state"), seqs(heard, "history")) == ([50], list(range(1, 50)))
     assert seqs(retained(broker), "state") == [50]
@@ -197,6 +198,5 @@ def test_home_assistant_is_told_only_when_asked(tmp_path, broker):
             heard.wait(lambda: heard.texts("status"))
         with publishing(tmp_path, broker.url, home_assistant=True):
             heard.wait(lambda: heard.texts("config"))
-    assert [m.topic.split("/")[0] for m in heard.received][:4] == ["swaywatch"] * 3 + [
-        "homeassistant"
-    ]
+    roots = [m.topic.split("/")[0] for m in heard.received if "health" not in m.topic]
+    assert roots[:4] == ["swaywatch"] * 3 + ["homeassistant"]

@@ -51,7 +51,7 @@ def test_a_backlog_keeps_to_100_a_second_and_to_the_receive_maximum(tmp_path, br
 
 def test_a_forwarder_keeps_to_the_receive_maximum_and_the_packet_size(tmp_path, broker):
     with (
-        broker.subscribe() as heard,
+        broker.subscribe("swaywatch/+/+/raw") as heard,
         StrictBroker(broker, ReceiveMaximum=2, MaximumPacketSize=4000) as strict,
     ):
         home = Home(tmp_path / "node", strict.url)

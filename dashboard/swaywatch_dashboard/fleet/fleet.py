@@ -15,6 +15,7 @@ from swaywatch_dashboard.earthquakes.catalogue import EarthquakeCatalogue
 from swaywatch_dashboard.files.folder import FileFolder
 from swaywatch_dashboard.fleet.buildings import BuildingCache, BuildingStatus
 from swaywatch_dashboard.fleet.decoding import Unreadable, read
+from swaywatch_dashboard.fleet.health import FleetHealth
 from swaywatch_dashboard.fleet.history import point_of
 from swaywatch_dashboard.fleet.links import LEAVES, Feed, FeedTrouble, Links
 from swaywatch_dashboard.fleet.status import FleetMoment, NodeStatus, absence, listed, node_status
@@ -58,6 +59,7 @@ class Fleet:
         for tracker in self.trackers:
             self.sites.setdefault(tracker.site, {})[tracker.node] = tracker
         self.links = Links(store, clock)
+        self.health = FleetHealth()
         self.counts: Counter[str] = Counter()
         self.dropped: deque[Dropped] = deque(maxlen=DROPS_SHOWN)
         # What a page must show at once moves `revision`; any news of a site moves its own.
@@ -138,6 +140,8 @@ class Fleet:
 
     def _take(self, feed: Feed, received: Delivery, now_s: float) -> None:
         parts = received.topic.split("/")
+        if feed == "present" and parts[3:] == ["health"] and received.payload:
+            self.health.take(parts[1], parts[2], received.payload, received.retain, now_s)
         # amqtt also sends what other clients subscribed to. An empty payload clears a topic.
         if len(parts) != 4 or parts[3] not in LEAVES[feed] or not received.payload:
             return

@@ -32,6 +32,7 @@ class Subscription:
     `resuming` says that the broker should still hold a persistent link's session. `answers` are
     those to what the caller itself published on the link, as of the last `poll`. An echo shows only
     that the account reads something, so it stands in for a first message for `due_s` at most.
+    The broker may refuse the `optional` filters.
     """
 
     def __init__(
@@ -42,11 +43,12 @@ class Subscription:
         qos: int = 1,
         resuming: bool = False,
         due_s: float = math.inf,
+        optional: Sequence[str] = (),
     ) -> None:
         self.sessions_lost = 0
         self.answers: list[Answer] = []
         self._link, self._filters, self._stop, self._qos = link, filters, stop, qos
-        self._resuming, self._due_s = resuming, due_s
+        self._resuming, self._due_s, self._optional = resuming, due_s, optional
         self._failure: LinkError | None = CONNECTING
         self._retry_s = 0.0
         self._to_fetch: deque[str] = deque()
@@ -133,6 +135,8 @@ class Subscription:
                 self._link.subscribe([READERS_ECHO], _ECHO_FILTER, qos=0, optional=True)
         elif answer.tag is _ECHO_FILTER:
             self._echo_s = math.inf if answer.refusal else 0.0
+            if self._optional:
+                self._link.subscribe(self._optional, _OTHER, qos=0, optional=True)
         elif answer.tag is not _OTHER:
             self.answers.append(answer)
 

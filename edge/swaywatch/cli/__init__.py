@@ -31,6 +31,7 @@ EXTRA_OF_MODULE = {
     "amqtt": "dashboard",
     "apprise": "dashboard",
     "argon2": "dashboard",
+    "prometheus_client": "dashboard",
     "starlette": "dashboard",
     "uvicorn": "dashboard",
 }

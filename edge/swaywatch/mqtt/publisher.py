@@ -11,6 +11,7 @@ import msgspec
 
 from swaywatch.broker.link import Answer, Link, LinkError, new_client_id
 from swaywatch.config import Config, MqttConfig
+from swaywatch.mqtt.health import HealthReporter
 from swaywatch.mqtt.readback import ECHO_WITHIN_S, Readback, Subscribed
 from swaywatch.mqtt.scheduler import Scheduler, TopicQueue
 from swaywatch.protocol.messages import StateMessage
@@ -54,6 +55,7 @@ class Publisher:
         self._link = Link(mqtt, self._own_id, will=self._status if announce else None)
         self._scheduler = Scheduler(store)
         self._readback = Readback(config, self._link, store, announce=announce)
+        self._health = HealthReporter(config, self._link)
         self._recalled = self._status_refused = False
         self._logged: set[str] = set()
         self._warned = ""
@@ -172,6 +174,8 @@ class Publisher:
                 topic, payload = self._config.topic(queue.leaf), self._payload(queue.leaf, row)
                 link.publish(topic, payload, (queue, row), retain=queue.leaf == "state")
                 readback.sent(queue.leaf, payload)
+            if self._announce and not (scheduler.holding or self._closing.is_set()):
+                self._health.turn()
             busy = self._closing.is_set() or scheduler.holding
             answers, deliveries = link.turn(BUSY_TURN_S if busy else IDLE_TURN_S)
             for answer in answers:

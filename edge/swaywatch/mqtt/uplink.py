@@ -4,7 +4,7 @@ import logging
 import secrets
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import count
@@ -15,6 +15,8 @@ import numpy as np
 from swaywatch import steady
 from swaywatch.broker.link import Answer, Link, LinkError, new_client_id
 from swaywatch.config import Config, MqttConfig
+from swaywatch.mqtt.health import HealthReporter
+from swaywatch.protocol.health import SensorHealth
 from swaywatch.signals import Block
 from swaywatch.sources import raw
 from swaywatch.sources.base import RemoteBlock, Source
@@ -45,9 +47,11 @@ class Uplink:
     """A bounded queue in front of the broker. `add` never waits, and drops the oldest first.
 
     `listeners_met` rises whenever what is sent may reach somebody whom it did not reach before.
+    `failures` are those of the sources' readers.
     """
 
     def __init__(self, config: Config, mqtt: MqttConfig, sources: Sequence[Source]) -> None:
+        self.failures: Mapping[int, str] = {}
         self.listened_to: bool | None = None
         self.listeners_met = 0
         self.refusal: str | None = None
@@ -62,6 +66,7 @@ class Uplink:
         self._said: str | None = None
         self._closing = threading.Event()
         self._link = Link(mqtt, new_client_id("forward"))
+        self._health = HealthReporter(config, self._link, self._sensor_health)
         arguments = (self._serve, self._note_outage, self._closing)
         self._thread = threading.Thread(
             target=self._link.keep, args=arguments, name="uplink", daemon=True
@@ -106,6 +111,7 @@ class Uplink:
         log.info("Forwarding to %s.", self._topic)
         self._link.subscribe([self._config.topic("receipt")], None, optional=True)
         while not self._closing.is_set():
+            self._health.turn()
             with self._changed:
                 self._drop_stale()
                 while self._waiting and self._link.room:
@@ -186,6 +192,12 @@ class Uplink:
             for one in source.channels
         ]
         return raw.Sensor(float(source.rate_hz), tuple(described))
+
+    def _sensor_health(self) -> tuple[SensorHealth, ...]:
+        return tuple(
+            SensorHealth(tuple(c.name for c in self.described(n).channels), self.failures.get(n))
+            for n in range(len(self._sources))
+        )
 
     def _answered(self, answer: Answer) -> None:
         seq, sent_s = answer.tag

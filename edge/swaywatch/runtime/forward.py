@@ -45,7 +45,7 @@ def forward(
         if isinstance(source, Resumes):
             source.resume_in(config.state_dir / folder.POSITIONS, keeps=False)
     link, readers = Uplink(config, config.mqtt, sources), Readers(sources, Host())
-    keeper = None
+    link.failures, keeper = readers.failures, None
     try:
         if all(source.live for source in sources):
             keeper = Keeper(sources, Spool(config.state_dir / folder.KEPT), link, Host())
