@@ -5,8 +5,8 @@ umask 027
 
 ETC=${MOSQUITTO_DIR:-/etc/mosquitto}
 OWN=$ETC/swaywatch
-# A file for each open enrolment, named by its login: `1 ACCOUNT UNTIL OPTION...`, where 1 is the
-# format's version.
+# A file for each open enrolment, named by its login: `1 ACCOUNT UNTIL KEY OPTION...`, where 1 is
+# the format's version, and KEY the dashboard's public key.
 ENROLMENTS=$OWN/enrolments
 SHIPPED=$(dirname "$0")/mosquitto
 NAME='[A-Za-z0-9_-]{1,64}'
@@ -278,18 +278,18 @@ end_enrolments() {
 
 # The last three commands serve `swaywatch invite`.
 
-# invite LOGIN UNTIL ACCOUNT [OPTION]...: a login that can only ask for that account.
+# invite LOGIN UNTIL KEY ACCOUNT [OPTION]...: a login that can only ask for that account.
 invite() {
     read_login "$1"
-    until=$2
-    read_account "$3"
-    shift 3
+    until=$2 key=$3
+    read_account "$4"
+    shift 4
     read_options "$@"
     read_password
     lock
     end_enrolments '$2 == account'
     mkdir -p "$ENROLMENTS"
-    echo "1 $account $until $*" >"$ENROLMENTS/$login"
+    echo "1 $account $until $key $*" >"$ENROLMENTS/$login"
     rights=''
     grant write "swaywatch-enrol/$login/request"
     grant read "swaywatch-enrol/$login/answer"
@@ -305,7 +305,7 @@ claim() {
     read_password
     lock
     [ -f "$ENROLMENTS/$login" ] || refuse "this enrolment has expired, or has been used."
-    read -r _ account _ options <"$ENROLMENTS/$login"
+    read -r _ account _ _ options <"$ENROLMENTS/$login"
     # shellcheck disable=SC2086
     read_options $options
     [ -n "$options" ] || rights=$(rights_of "$account")
@@ -329,7 +329,7 @@ case ${1:-} in
 setup | add | list | revoke | remove | upgrade | invite | claim | desk)
     command -v mosquitto_passwd >/dev/null && command -v openssl >/dev/null ||
         refuse "install the broker first: sudo apt-get install mosquitto openssl"
-    [ -w "$ETC" ] || refuse "$ETC cannot be written. Run this with sudo."
+    [ -w "$OWN" ] || [ -w "$ETC" ] || refuse "$ETC cannot be written. Run this with sudo."
     "$@"
     ;;
 -h | --help) usage ;;

@@ -2,8 +2,10 @@
 
 import os
 import socket
+import subprocess
 import time
 from contextlib import suppress
+from pathlib import Path
 
 PINGS_A_TIMEOUT = 4
 
@@ -42,3 +44,10 @@ class Notifier:
         if self._address:
             with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as sender:
                 sender.sendto(text.encode(errors="replace"), socket.MSG_DONTWAIT, self._address)
+
+
+def control(verb: str, unit: str) -> bool:
+    """Whether `systemctl` succeeded. Without a running systemd it never does."""
+    command = ["systemctl", "--quiet", verb, unit]
+    booted = Path("/run/systemd/system").is_dir()
+    return booted and subprocess.run(command, capture_output=True).returncode == 0

@@ -26,3 +26,9 @@ def test_a_script_is_never_asked(tmp_path, options, building):
 def test_a_wrong_type_writes_nothing(tmp_path):
     assert "masonry" in cli("init", tmp_path, "--type", "brick", code=2).stderr
     assert not list(tmp_path.iterdir())
+
+
+def test_it_makes_its_folder(tmp_path):
+    cli("init", tmp_path / "a" / "b" / "roof.yaml")
+    cli("init", f"{tmp_path}/c/")
+    assert (tmp_path / "a/b/roof.yaml").is_file() and (tmp_path / "c/node.yaml").is_file()

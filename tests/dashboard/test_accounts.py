@@ -175,7 +175,6 @@ def everything_in(reply):
     return text
 
 
-@pytest.mark.xfail(reason="the System page does not filter by account yet")
 def test_no_address_shows_a_site_to_an_account_without_it(tmp_path):
     """Whoever adds a route is held to this too."""
     places = {"latitude": 41.9, "longitude": 12.5}

@@ -9,49 +9,28 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from swaywatch.broker.connection import read_password
-from swaywatch.config import MqttConfig
 from swaywatch.errors import InputError
 from swaywatch_dashboard import config as configuration
+from swaywatch_dashboard.locating import folder_options
 from swaywatch_dashboard.people.rights import EVERY_SITE, ROLES, Role
 
 if TYPE_CHECKING:
     from swaywatch_dashboard.people.accounts import Account, Accounts
 
-INSTALLED_CONFIG = Path("/etc/swaywatch/dashboard.yaml")
-INSTALLED_STATE = Path("/var/lib/swaywatch-dashboard")
 _PATH = click.Path(path_type=Path)
 _PASSWORD_FILE = click.option(
     "--password-file", type=_PATH, help="Read the password from this file, and do not ask."
 )
 
 
-def _folder(config: Path | None, state_dir: Path | None, broker: str | None) -> Path:
-    """Where `swaywatch dashboard` keeps its state under the same options."""
-    settings = configuration.load(config) if config else configuration.DashboardConfig()
-    if stated := state_dir or settings.state_dir:
-        return stated
-    is_service = not broker and (config is None or config.resolve() == INSTALLED_CONFIG)
-    if is_service and INSTALLED_STATE.exists():
-        return INSTALLED_STATE
-    try:
-        mqtt = MqttConfig(broker) if broker else settings.mqtt
-    except ValueError as error:
-        raise InputError(f"--broker: {error}.") from None
-    if mqtt is None:
-        raise InputError("Say which dashboard, as it is started: with -c, --state-dir or --broker.")
-    return configuration.default_state_dir(mqtt)
-
-
 def _with_accounts(command: Callable[..., None]) -> Callable[..., None]:
-    @click.option("-c", "--config", type=_PATH, help="The dashboard's configuration.")
-    @click.option("--state-dir", type=_PATH, help="Its state folder.  [default: the service's]")
-    @click.option("--broker", metavar="URL", help="Its broker, if that alone names its folder.")
+    @folder_options
     @functools.wraps(command)
-    def opened(config: Path | None, state_dir: Path | None, broker: str | None, **own: Any) -> None:
+    def opened(folder: Path, **own: Any) -> None:
         from swaywatch_dashboard.people.accounts import Accounts
         from swaywatch_dashboard.people.store import PeopleStore
 
-        with closing(PeopleStore(_folder(config, state_dir, broker))) as store:
+        with closing(PeopleStore(folder)) as store:
             command(Accounts(store), **own)
 
     return opened

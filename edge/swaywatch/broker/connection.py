@@ -45,6 +45,8 @@ def _tls_context(mqtt: MqttConfig) -> ssl.SSLContext:
         raise InputError(
             f"{mqtt.ca_file}: {_unreadable(error)}. `ca_file` must be a PEM certificate."
         ) from None
+    # As from Python 3.13, the file may hold the broker's own certificate. Enrolment pins that.
+    context.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
     if mqtt.cert_file:
         try:
             # An empty passphrase, or OpenSSL would ask for one at the terminal.

@@ -12,7 +12,7 @@ from swaywatch.release import VERSION
 
 BUILT_IN = (
     "init", "check", "run", "forward", "replay", "assess", "modes", "compare", "status",
-    "export", "backup", "restore", "rollback", "watch",
+    "export", "backup", "restore", "rollback", "watch", "enrol",
 )  # fmt: skip
 
 COMMANDS = Registry(

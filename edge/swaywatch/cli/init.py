@@ -68,28 +68,30 @@ QUESTIONS = {
 
 
 @click.command("init")
-@click.argument("path", required=False, type=click.Path(path_type=Path))
-@click.option("-c", "--config", "named", type=click.Path(path_type=Path), help="The same as PATH.")
+@click.argument("place", metavar="[PATH]", required=False, type=click.Path())
+@click.option("-c", "--config", "named", type=click.Path(), help="The same as PATH.")
 @name_option("--site", default="my-building", help="The building's name.")
 @name_option("--node", default="node-1", help="This computer's name.")
 @click.option("--source", type=click.Choice(list(SOURCES)), default="adxl355", show_default=True)
 @click.option("--broker", default="mqtt://127.0.0.1:1883", show_default=True, metavar="URL")
 @building_options
 def command(
-    path: Path | None,
-    named: Path | None,
+    place: str | None,
+    named: str | None,
     site: str,
     node: str,
     source: str,
     broker: str,
     building: dict[str, Any],
 ) -> None:
-    """Write a short, commented configuration to PATH (node.yaml).
+    """Write a short, commented configuration to PATH (node.yaml), and make its folder.
 
     At a terminal it asks what the building is, unless an option says.
     """
-    path = path or named or Path("node.yaml")
-    path = path / "node.yaml" if path.is_dir() else path
+    given = place or named or "node.yaml"
+    path = Path(given)
+    if path.is_dir() or given.endswith("/"):
+        path /= "node.yaml"
     if path.exists() or path.is_symlink():
         raise InputError(f"{path}: already exists. Edit it, or name another file.")
     try:
@@ -99,17 +101,22 @@ def command(
     if not building and _at_a_terminal():
         building = _asked()
     described = yamlfile.convert(building, BuildingConfig, "building")
-    site, node = (f'"{name}"' if name.lower() in ("null", "-") else name for name in (site, node))
-    text = TEMPLATE.format(
-        site=site,
-        node=node,
-        source=SOURCES[source].format(roof=described.storeys or 3),
-        building=_section(described),
-        url=mqtt.url,
-    )
+    text = template(site, node, source, described, mqtt.url)
+    path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("x", encoding="utf-8") as file:
         file.write(text)
     click.echo(f"Wrote {path}. Edit it, then try it: swaywatch check -c {path}")
+
+
+def template(site: str, node: str, source: str, building: BuildingConfig, url: str) -> str:
+    site, node = (f'"{name}"' if name.lower() in ("null", "-") else name for name in (site, node))
+    return TEMPLATE.format(
+        site=site,
+        node=node,
+        source=SOURCES[source].format(roof=building.storeys or 3),
+        building=_section(building),
+        url=url,
+    )
 
 
 def _at_a_terminal() -> bool:

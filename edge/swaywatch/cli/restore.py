@@ -40,7 +40,7 @@ def command(
     if from_dashboard == bool(file):
         raise click.UsageError("Give a backup FILE, or --from-dashboard.")
     with tempfile.TemporaryDirectory() as scratch:
-        _restore(path, file or _fetched(path, Path(scratch)), force, who, note)
+        restore(path, file or _fetched(path, Path(scratch)), force, who, note)
 
 
 def _fetched(path: Path, scratch: Path) -> Path:
@@ -56,7 +56,7 @@ def _fetched(path: Path, scratch: Path) -> Path:
     return target
 
 
-def _restore(path: Path, file: Path, force: bool, who: str, note: str) -> None:
+def restore(path: Path, file: Path, force: bool, who: str, note: str) -> None:
     made = text.when(backup.read_manifest(file).made)
     if not path.exists():
         atomic.write(path, backup.read_config(file))

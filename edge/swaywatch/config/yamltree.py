@@ -106,6 +106,21 @@ def completed(data: bytes, other: bytes, place: str) -> bytes:
     return _serialised([first])
 
 
+def replaced(data: bytes, settings: dict[str, Any], place: str) -> bytes:
+    """`data` with these top-level `settings`, and with its comments unless it is oddly laid out."""
+    before, edited = parse(data, place) or {}, data.rstrip(b"\n") + b"\n"
+    for name, value in settings.items():
+        if before.get(name) != value:
+            block = yaml.safe_dump({name: value}, sort_keys=False).encode()
+            old = re.search(rb"(?m)^%b:.*\n([ \t].*\n)*" % name.encode(), edited)
+            start, end = old.span() if old else (len(edited), len(edited))
+            edited = edited[:start] + block + edited[end:]
+    with suppress(InputError):
+        if parse(edited, place) == before | settings:
+            return edited.lstrip(b"\n")
+    return completed(yaml.safe_dump(settings, sort_keys=False).encode(), data, place)
+
+
 def _serialised(nodes: list[yaml.Node]) -> bytes:
     return yaml.serialize_all(nodes, Dumper=yaml.BaseDumper, allow_unicode=True).encode()
 
