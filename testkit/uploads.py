@@ -9,9 +9,9 @@ import numpy as np
 from swaywatch.broker.connection import build_client
 from swaywatch.broker.link import new_client_id
 from swaywatch.protocol import files
-from swaywatch.protocol.files import Chunk, FileRequest, Offer, OfferedFile
+from swaywatch.protocol.files import FileChunk, FileRequest, Offer, OfferedFile
 from swaywatch.signals import Channel
-from testkit.shaking import RATE, T0, detect
+from testkit.shaking import T0, detect
 from testkit.structures import earthquake
 
 SIX = tuple(Channel(f"{d.upper()}{f}", floor=f, direction=d) for d in "xy" for f in (0, 1, 3))
@@ -19,7 +19,9 @@ SIX = tuple(Channel(f"{d.upper()}{f}", floor=f, direction=d) for d in "xy" for f
 
 def saved_record(folder, seconds=60, scale=1.0, start_s=T0):
     """A three-storey building's earthquake on six channels, as a node saves it. Gives its end."""
-    samples = earthquake(start_s=10, seconds=seconds)[0][: round(seconds * RATE), [0, 1, 3]]
+    samples = earthquake(start_s=10, lasting_s=0.85 * (seconds - 20), seconds=seconds + 9)[0][
+        :, [0, 1, 3]
+    ]
     samples = scale * np.hstack([samples, 0.6 * samples])
     return detect(samples, SIX, folder=Path(folder), start_s=start_s)[-1]
 
@@ -77,7 +79,7 @@ class Uploaders:
             data = self._held[wanted.digest][1]
             for start in range(wanted.start, wanted.end, files.MAX_CHUNK_BYTES):
                 end = min(wanted.end, start + files.MAX_CHUNK_BYTES)
-                self._send(key, Chunk(wanted.digest, len(data), start), data[start:end])
+                self._send(key, FileChunk(wanted.digest, len(data), start), data[start:end])
         if not request.wanted and self.waiting.pop(key, None):
             self.settled[key] = time.time()
 

@@ -1,7 +1,10 @@
 """Words and figures as the pages and the notifications both write them."""
 
+import re
 import unicodedata
+from collections.abc import Sequence
 from datetime import UTC, datetime
+from itertools import groupby
 
 from swaywatch.protocol.earthquake import GRADES, Assessment, StoreyDrift
 from swaywatch.protocol.fields import Inspection
@@ -10,6 +13,7 @@ from swaywatch_dashboard.fleet.decoding import bounded
 
 NOTHING = "–"
 MAX_TEXT = 600
+MAX_SHOWN = 2500
 CONDITIONS = {
     "alarm": "Alarm",
     "lost": "Silent since shaking",
@@ -21,6 +25,7 @@ CONDITIONS = {
     "normal": "Normal",
 }
 PLACARDS = {"green": "inspected", "yellow": "restricted use", "red": "unsafe"}
+_NODE_TIME = re.compile(r"\b(\d{4}-\d\d-\d\d \d\d:\d\d(?::\d\d)?) UTC\b")
 _UNITS = ((86_400, "d", 2), (3600, "h", 2), (60, "min", 1))
 
 
@@ -32,6 +37,19 @@ def plain(text: str, limit: int = MAX_TEXT) -> str:
         return text
     hidden = ("Cc", "Cf", "Cs", "Zl", "Zp")
     return "".join(" " if unicodedata.category(each) in hidden else each for each in text)
+
+
+def shown(text: str, limit: int = MAX_SHOWN) -> str:
+    """`plain`, with the times that a node wrote in UTC in the zone of the rest of the page."""
+
+    def localised(match: re.Match[str]) -> str:
+        try:
+            return when(datetime.fromisoformat(match[1]).replace(tzinfo=UTC))
+        except ValueError:
+            return match[0]
+
+    text = plain(text, limit)
+    return _NODE_TIME.sub(localised, text) if " UTC" in text else text
 
 
 def local(time: datetime | float) -> datetime:
@@ -65,6 +83,20 @@ def percent(fraction: float | None, digits: int = 1, sign: str = "") -> str:
 
 def count(how_many: int, noun: str) -> str:
     return f"{how_many:,} {noun}{'' if how_many == 1 else 's'}"
+
+
+def floor_name(floor: int | None) -> str:
+    return "ground" if floor == 0 else f"floor {floor}"
+
+
+def numbered(numbers: Sequence[int], noun: str) -> str:
+    """Such as "Storeys 1, 2 and 4 to 6", from numbers in order."""
+    parts = []
+    for _, pairs in groupby(enumerate(numbers), key=lambda pair: pair[1] - pair[0]):
+        run = [str(number) for _, number in pairs]
+        parts += [f"{run[0]} to {run[-1]}"] if run[2:] else run
+    joined = " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:])))
+    return f"{noun}{'s' * (len(numbers) > 1)} {joined}"
 
 
 def placard(inspection: Inspection) -> str:

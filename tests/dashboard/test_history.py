@@ -69,7 +69,7 @@ def test_chart_follows_a_mode_whose_place_in_the_list_has_changed(bench):
         bench.now_s += 60
         bench.state("a", seq, modes=modes)
     charts = building(bench.fleet, bench.fleet.trackers[0], None).frequencies
-    assert [chart.readings for chart in charts] == [["– Hz", "1.200 Hz"], ["3.800 Hz"] * 2]
+    assert [chart.readings for chart in charts] == [["–", "1.200"], ["3.800"] * 2]
 
 
 def test_full_disk_holds_back_acknowledgement_but_not_the_alarm(bench, monkeypatch):

@@ -12,7 +12,7 @@ from swaywatch import config
 from swaywatch.mqtt import uploader
 from swaywatch.mqtt.uploader import Outgoing, Uploader
 from swaywatch.protocol import files
-from swaywatch.protocol.files import Chunk, FileRequest, Offer, OfferedFile
+from swaywatch.protocol.files import FileChunk, FileRequest, Offer, OfferedFile
 from swaywatch_dashboard.files import collector, folder
 from swaywatch_dashboard.files.collector import Collector
 from swaywatch_dashboard.files.folder import FileFolder
@@ -87,7 +87,7 @@ def test_an_upload_resumes_where_it_broke_off(broker, tmp_path, source, broker_t
         with broker.subscribe("swaywatch/s/n/upload") as listener:
             go.set()
             arrives(held, source)
-            assert wait_for(lambda: heard(listener, Chunk))[0][0].start == have
+            assert wait_for(lambda: heard(listener, FileChunk))[0][0].start == have
 
 
 def test_a_revised_record_replaces_the_first(broker, tmp_path, source):

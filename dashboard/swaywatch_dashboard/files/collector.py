@@ -16,7 +16,7 @@ from dataclasses import dataclass
 from swaywatch.broker.link import Delivery, Link, LinkError, new_client_id
 from swaywatch.config import MqttConfig
 from swaywatch.protocol import files
-from swaywatch.protocol.files import ByteRange, Chunk, FetchBackup, FileRequest, Offer
+from swaywatch.protocol.files import ByteRange, FetchBackup, FileChunk, FileRequest, Offer
 from swaywatch_dashboard.files.folder import FileFolder, NodeKey, digest
 
 log = logging.getLogger("swaywatch.dashboard")
@@ -102,10 +102,10 @@ class Collector:
         key, (message, data) = (parts[1], parts[2]), files.decode(delivery.payload)
         if not self._follows(*key):
             if isinstance(message, FetchBackup) and self._link.room:
-                self._send(key, Chunk(files.NO_DIGEST, 0, 0))
+                self._send(key, FileChunk(files.NO_DIGEST, 0, 0))
             return
         window = self._windows.get(key)
-        if isinstance(message, Chunk) and window:
+        if isinstance(message, FileChunk) and window:
             self._take_chunk(key, window, message, data)
         elif isinstance(message, Offer):
             if not (window and time.monotonic() < window.heard_s + CROSSING_S):
@@ -113,7 +113,7 @@ class Collector:
         elif isinstance(message, FetchBackup) and self._link.room:
             self._send_backup(key, message)
 
-    def _take_chunk(self, key: NodeKey, window: _Window, chunk: Chunk, data: bytes) -> None:
+    def _take_chunk(self, key: NodeKey, window: _Window, chunk: FileChunk, data: bytes) -> None:
         if (end := window.ends.get(chunk.digest)) is None:
             return
         file = next(one for one in window.offer.files if one.digest == chunk.digest)
@@ -165,11 +165,11 @@ class Collector:
     def _send_backup(self, key: NodeKey, asked: FetchBackup) -> None:
         path = self._folder.path(key, files.BACKUP)
         if not path.exists():
-            self._send(key, Chunk(files.NO_DIGEST, 0, 0))
+            self._send(key, FileChunk(files.NO_DIGEST, 0, 0))
             return
         room = self._link.limits.payload_bytes(_topic(key)) - files.CHUNK_LINE_BYTES
         end = min(asked.end, asked.start + min(room, files.MAX_CHUNK_BYTES))
-        chunk = Chunk(digest(path), path.stat().st_size, asked.start)
+        chunk = FileChunk(digest(path), path.stat().st_size, asked.start)
         self._send(key, chunk, files.read_range(path, asked.start, end))
 
     def _send(self, key: NodeKey, message: files.FileMessage, data: bytes = b"") -> None:

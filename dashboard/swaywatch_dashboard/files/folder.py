@@ -74,6 +74,9 @@ class FileFolder:
         path = self.path((site, node), name)
         return path if path.exists() and path.with_suffix(".json").exists() else None
 
+    def event_ids(self, site: str, node: str) -> list[str]:
+        return sorted(path.stem for path in self.path((site, node)).glob("[0-9]*.mseed"))
+
     def backed_up_s(self, site: str, node: str) -> float | None:
         with suppress(OSError):
             return self.path((site, node), BACKUP).stat().st_mtime

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from msgspec import Struct, field, structs
 
 from swaywatch.protocol.earthquake import Earthquake, severity, urgency
-from swaywatch.protocol.fields import Drift, governing_drift
+from swaywatch.protocol.fields import Drift, Peak, governing_drift
 from swaywatch.protocol.messages import EventMessage
 from swaywatch_dashboard.fleet.decoding import bounded
 from swaywatch_dashboard.fleet.stream import is_dated
@@ -76,11 +76,14 @@ def earthquake_of(message: EventMessage) -> Earthquake | None:
 
 def began(message: EventMessage) -> datetime:
     """A revision or a late event bears the time at which it was sent. Its `id` is its start."""
+    return min(start_in(message.id) or message.time, message.time)
+
+
+def start_in(event_id: str) -> datetime | None:
     try:
-        start = datetime.strptime(message.id[:16], "%Y%m%dT%H%M%SZ").replace(tzinfo=UTC)
+        return bounded(datetime.strptime(event_id[:16], "%Y%m%dT%H%M%SZ").replace(tzinfo=UTC))
     except ValueError:
-        return message.time
-    return min(bounded(start), message.time)
+        return None
 
 
 def happened_s(message: EventMessage, received_s: float) -> float:
@@ -103,6 +106,10 @@ def strength(event: FeltEvent) -> tuple[object, ...]:
 
 def measured_drift(message: EventMessage) -> Drift | None:
     return governing_drift(_comparable(drift) for drift in message.drifts or ())
+
+
+def peak_of(message: EventMessage) -> Peak | None:
+    return max(message.peaks, key=lambda peak: peak.acceleration_m_s2, default=None)
 
 
 def drift_share(drift: Drift) -> float:

@@ -10,11 +10,12 @@ import numpy as np
 from msgspec import Struct, structs
 
 from swaywatch.protocol.earthquake import Grade
-from swaywatch.protocol.fields import Placard, State
+from swaywatch.protocol.fields import Damage, Placard, State
 from swaywatch.protocol.messages import StateMessage
 
 MAX_MODES = 12
 MAX_TEXT = 500
+MAX_STOREY = 1000
 _PRECEDENCE = {state: index for index, state in enumerate(get_args(State))}
 
 # A mode's measured frequency and its baseline.
@@ -42,6 +43,8 @@ class HistoryPoint(Struct, frozen=True, array_like=True, gc=False, forbid_unknow
     reason: str
     grade: Grade | None = None
     placard: Placard | None = None
+    storey: int | None = None
+    stiffness_loss: float | None = None
 
     @property
     def frequencies(self) -> list[Frequency]:
@@ -50,7 +53,8 @@ class HistoryPoint(Struct, frozen=True, array_like=True, gc=False, forbid_unknow
 
 
 def point_of(message: StateMessage) -> HistoryPoint:
-    modes = array("f")
+    modes, damage = array("f"), message.damage or Damage()
+    storey = damage.storey if 0 < (damage.storey or 0) <= MAX_STOREY else None
     for mode in message.modes[:MAX_MODES]:
         modes.append(math.nan if mode.frequency_hz is None else mode.frequency_hz)
         modes.append(mode.baseline_hz)
@@ -64,11 +68,13 @@ def point_of(message: StateMessage) -> HistoryPoint:
         message.temperature_c,
         modes.tobytes(),
         tuple([(fault.channel, fault.fault) for fault in message.quality.faults]),
-        message.damage.label if message.damage else None,
+        damage.label,
         message.opinions,
         "" if message.state == "normal" else message.reason[:MAX_TEXT],
         message.earthquake.grade if message.earthquake else None,
         message.inspection.placard if message.inspection else None,
+        storey,
+        damage.stiffness_loss,
     )
 
 

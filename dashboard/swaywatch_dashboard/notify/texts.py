@@ -133,7 +133,7 @@ def present(node: NodeStatus | None, known_node: str | None) -> str:
 
 
 def _findings(report: Report) -> list[str]:
-    lines = [report.reason]
+    lines = [wording.shown(report.reason)]
     if by := report.operator:
         lines.append(f"{by.who} ran {by.action}. {by.note}".strip())
     if report.inspection and report.inspection.placard != "green":

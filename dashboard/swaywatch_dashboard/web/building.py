@@ -1,18 +1,27 @@
 """What a building's page and its report show."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass
+from datetime import UTC, datetime
+from statistics import median
+from typing import TypeVar
 
-from swaywatch.protocol.messages import STATE_INTERVAL_S, AlertMessage, EventMessage
+from swaywatch.protocol.fields import Mode
+from swaywatch.protocol.messages import STATE_INTERVAL_S
+from swaywatch_dashboard.fleet.events import start_in
 from swaywatch_dashboard.fleet.fleet import Fleet
-from swaywatch_dashboard.fleet.history import Frequency, HistoryPoint, thinned
-from swaywatch_dashboard.fleet.status import NodeStatus, node_status
-from swaywatch_dashboard.fleet.store import DAY_S, HOUR_S, LogEntry
+from swaywatch_dashboard.fleet.history import MAX_MODES, Frequency, HistoryPoint, thinned
+from swaywatch_dashboard.fleet.status import NodeStatus, mode_drop, node_status
+from swaywatch_dashboard.fleet.store import DAY_S, HOUR_S
 from swaywatch_dashboard.fleet.stream import Report
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.web.charts import BarChart, LineChart, Timeline, band_chart, line_chart
 from swaywatch_dashboard.web.elevation import Elevation, elevation
+from swaywatch_dashboard.web.logbook import LogLine, logbook
+
+T = TypeVar("T")
 
 PERIODS = {
     "3h": ("3 hours", 3 * HOUR_S),
@@ -26,7 +35,13 @@ SHORTEST_AXIS_S = 10 * STATE_INTERVAL_S
 # The scale of a frequency spans at least this share of it.
 LEAST_FREQUENCY_SPAN = 0.06
 SAME_MODE_WITHIN = 0.15
-ENTRIES_SHOWN = 40
+# A smaller fall is everyday scatter, and leaves the modes in their own order.
+NOTABLE_DROP = 0.01
+LIKE_FALL = 0.7
+EVENTS_OFFERED = 6
+# Marks closer than this share of the axis, in percent, would only blot each other.
+MARKS_APART = 0.4
+RECENT_POINTS = 10
 GAPS_SHOWN = 8
 OPINIONS_OVER_S = HOUR_S
 
@@ -41,7 +56,7 @@ class Prediction:
 
 
 @dataclass(frozen=True, slots=True)
-class SensorHealth:
+class ChannelFaults:
     name: str
     floor: int | None
     faults: list[str]
@@ -57,7 +72,11 @@ class SeqGap:
 
 @dataclass(frozen=True, slots=True)
 class BuildingPage:
-    """`present` is the node's latest word, which differs from `node.report` in a carried alarm."""
+    """`present` is the node's latest word, which differs from `node.report` in a carried alarm.
+
+    `frequencies` and the numbered `modes` have those that fell most first. `events` gives the id,
+    the start and whether it is a main shock, for those that the page offers to draw.
+    """
 
     title: str
     address: str
@@ -68,33 +87,46 @@ class BuildingPage:
     period: str
     timeline: Timeline | None
     frequencies: list[LineChart]
+    modes: list[tuple[int, Mode]]
     temperature: LineChart | None
     score: LineChart | None
     marks: list[tuple[float, str]]
     bands: BarChart | None
     elevation: Elevation | None
     opinions: list[Prediction]
-    sensors: list[SensorHealth]
-    entries: list[LogEntry]
+    sensors: list[ChannelFaults]
+    classes: dict[str, str]
+    log: list[LogLine]
+    events: list[tuple[str, datetime, bool]]
     gaps: list[SeqGap]
+
+    @property
+    def main_event(self) -> str | None:
+        """The id of the shaking that the verdict rests on."""
+        node = self.node
+        quake = node.graded or node.unassessed
+        return node.shaken.message.id if node.shaken else quake.id if quake else None
 
 
 def building(fleet: Fleet, tracker: NodeTracker, period: str | None) -> BuildingPage:
     with fleet.lock:
         node, present = node_status(tracker, fleet.moment()), tracker.report
         nodes = fleet.statuses(tracker.site)
-        to_s = present.time.timestamp() if present else fleet.clock()
+        # The time for which a node has been away shows, as a blank.
+        away_s = (node.age_s or 0.0) if node.absence else 0.0
+        to_s = present.time.timestamp() + away_s if present else fleet.clock()
         if period not in PERIODS:
-            period = _period_that_explains(node, to_s)
+            period = _period_that_explains(node, to_s, away_s)
         points = fleet.store.points(tracker.id, to_s - PERIODS[period][1], to_s)
-        entries = fleet.store.entries(tracker.id, ENTRIES_SHOWN)
+        entries = fleet.store.entries(tracker.id)
         gaps = [
             SeqGap(kind, *gap)
             for stream in reversed(tracker.streams.values())
             for kind, runs in stream.seen.items()
             for gap in reversed(runs.gaps()[-GAPS_SHOWN:])
         ]
-    timeline = _timeline(points, to_s)
+    timeline, log = _timeline(points, to_s), logbook(entries, node)
+    modes = list(enumerate(node.report.modes[:MAX_MODES], 1)) if node.report else []
     return BuildingPage(
         title=fleet.config.title(tracker.site),
         address=fleet.config.address(tracker.site),
@@ -105,23 +137,29 @@ def building(fleet: Fleet, tracker: NodeTracker, period: str | None) -> Building
         period=period,
         timeline=timeline,
         frequencies=_frequency_charts(timeline) if timeline else [],
+        modes=_fallen_first([(mode_drop(mode), (number, mode)) for number, mode in modes]),
         temperature=_temperature_chart(timeline) if timeline else None,
         score=_score_chart(timeline) if timeline else None,
-        marks=_marks(timeline, entries) if timeline else [],
+        marks=_marks(timeline, log, node) if timeline else [],
         bands=band_chart(node.report.bands if node.report else None),
         elevation=elevation(node, present),
         opinions=_opinions(present, points) if present else [],
         sensors=_sensors(present, points) if present else [],
-        entries=entries,
+        classes=_classes(node.report, present),
+        log=log,
+        events=_events(log, fleet.files.event_ids(tracker.site, tracker.node)),
         gaps=sorted(gaps, key=lambda gap: gap.kind)[:GAPS_SHOWN],
     )
 
 
-def _period_that_explains(node: NodeStatus, to_s: float) -> str:
-    """A day, or more if it takes more to show the time before an alarm."""
-    needed_s: float = DAY_S
-    if node.report and node.condition == "alarm":
-        needed_s = max(needed_s, 1.25 * (to_s - node.report.since.timestamp()))
+def _period_that_explains(node: NodeStatus, to_s: float, away_s: float) -> str:
+    """A day, or as long as shows the time before an alarm, a main shock or a silence."""
+    times = [node.report.since] if node.report and node.condition == "alarm" else []
+    times += [quake.time for quake in (node.graded, node.unassessed) if quake]
+    times += [node.shaken.began] if node.shaken else []
+    needed_s = max(
+        DAY_S, *(1.25 * ago_s for ago_s in (away_s, *(to_s - t.timestamp() for t in times)))
+    )
     return next((name for name, (_, span_s) in PERIODS.items() if span_s >= needed_s), "1y")
 
 
@@ -136,7 +174,7 @@ def _timeline(points: list[HistoryPoint], to_s: float) -> Timeline | None:
 
 def _frequency_charts(timeline: Timeline) -> list[LineChart]:
     rows = [point.frequencies for point in timeline.points]
-    charts = []
+    charts: list[tuple[float | None, LineChart]] = []
     for index, (_, baseline_hz) in enumerate(next(filter(None, reversed(rows)), [])):
         pairs = [_same_mode(row, index, baseline_hz or 0.0) for row in rows]
         baselines = [baseline for _, baseline in pairs]
@@ -150,9 +188,18 @@ def _frequency_charts(timeline: Timeline) -> list[LineChart]:
             reference=baselines,
             reference_name="baseline",
         )
+        drops = [1 - hz / baseline for hz, baseline in pairs if hz and baseline]
         if chart:
-            charts.append(chart)
-    return charts
+            charts.append((median(drops[-RECENT_POINTS:]) if drops else None, chart))
+    return _fallen_first(charts)
+
+
+def _fallen_first(modes: list[tuple[float | None, T]]) -> list[T]:
+    """From each mode's fall. Those that fell about as far as the worst keep their own order."""
+    drops = [drop if drop and drop >= NOTABLE_DROP else 0.0 for drop, _ in modes]
+    alike = LIKE_FALL * max(drops, default=0.0)
+    order = sorted(range(len(modes)), key=lambda index: -min(drops[index], alike))
+    return [modes[index][1] for index in order]
 
 
 def _same_mode(row: list[Frequency], index: int, baseline_hz: float) -> Frequency:
@@ -181,20 +228,48 @@ def _score_chart(timeline: Timeline) -> LineChart | None:
     )
 
 
-def _marks(timeline: Timeline, entries: list[LogEntry]) -> list[tuple[float, str]]:
-    """Where alarms were raised and shaking began."""
-    marks = []
-    for entry in entries:
-        match entry.what:
-            case (
-                AlertMessage(
-                    state="alarm", cause="change" | "storey" | "drift" | "inspection"
-                ) as message
-            ):
-                marks.append((timeline.x(message.time.timestamp()), "alarm"))
-            case EventMessage(event="start") as event:
-                marks.append((timeline.x(event.time.timestamp()), "shaken"))
-    return [(x, what) for x, what in marks if 0 <= x <= 100]
+def _marks(timeline: Timeline, log: list[LogLine], node: NodeStatus) -> list[tuple[float, str]]:
+    """Where alarms were raised and shaking began. Aftershocks are `minor`, and come last."""
+    times: dict[str, list[float]] = {"alarm": [], "shaken": [], "minor": []}
+    if node.report and node.report.state == "alarm":  # its alert may never have come
+        times["alarm"].append(node.report.since.timestamp())
+    for line in log:
+        if line.event:
+            times["shaken" if line.key else "minor"].append(line.time_s)
+        elif line.alert and line.alert.state == "alarm" and line.alert.cause != "drill":
+            times["alarm"] += [line.time_s] * (line.key or line.alert.previous != "alarm")
+    marks = {
+        (round(x / MARKS_APART), what): (x, what)
+        for what, each in times.items()
+        for x in map(timeline.x, each)
+        if 0 <= x <= 100
+    }
+    return list(marks.values())
+
+
+def _events(log: list[LogLine], recorded: list[str]) -> list[tuple[str, datetime, bool]]:
+    """A dashboard that was set up later has records of events whose messages it never heard."""
+    found = {name: (name, start, False) for name in recorded if (start := start_in(name))}
+    for line in log:
+        if line.event:
+            found[line.event.id] = line.event.id, datetime.fromtimestamp(line.time_s, UTC), line.key
+    latest = sorted(found.values(), key=lambda each: each[1], reverse=True)
+    return [each for number, each in enumerate(latest) if each[2] or number < EVENTS_OFFERED][::-1]
+
+
+def _classes(report: Report | None, present: Report | None) -> dict[str, str]:
+    """What the labels stand for. A node of 0.1.0 describes only the class that it settled on."""
+    classes = {}
+    for each in filter(None, (report, present)):
+        if (damage := each.damage) and damage.label and damage.member and damage.stiffness_loss:
+            where = f" of storey {damage.storey}" if damage.storey else ""
+            classes[damage.label] = (
+                f"{damage.member}s{where} about {damage.stiffness_loss:.0%} less stiff"
+            )
+        for label, text in each.model.classes.items() if each.model else ():
+            if text:
+                classes[label] = re.sub(r" -(\d+%)", r" \1 less stiff", text)
+    return {"D0": "healthy"} | classes
 
 
 def _opinions(present: Report, points: list[HistoryPoint]) -> list[Prediction]:
@@ -208,13 +283,13 @@ def _opinions(present: Report, points: list[HistoryPoint]) -> list[Prediction]:
     return opinions
 
 
-def _sensors(present: Report, points: list[HistoryPoint]) -> list[SensorHealth]:
+def _sensors(present: Report, points: list[HistoryPoint]) -> list[ChannelFaults]:
     """The faulty ones first."""
     floors = present.layout.sensors if present.layout else {}
     now = [(fault.channel, fault.fault) for fault in present.quality.faults]
     earlier = dict.fromkeys(fault for point in points for fault in point.faults)
     sensors = {
-        name: SensorHealth(name, floors.get(name), [], [])
+        name: ChannelFaults(name, floors.get(name), [], [])
         for name in (*floors, *(name for name, _ in (*now, *earlier)))
     }
     for name, fault in now:

@@ -1,9 +1,10 @@
 """Where the lines and labels of a chart go. Positions are percentages of its width and height."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 from swaywatch.protocol.fields import Bands
 from swaywatch.protocol.messages import STATE_INTERVAL_S
@@ -23,6 +24,8 @@ LARGEST = 1e6
 
 Values = Sequence[float | None]
 Ticks = list[tuple[float, str]]
+# The places along an axis at which charts have readings, with their labels.
+Readout = Sequence[tuple[float, str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -76,7 +79,7 @@ class Timeline:
         return [(run[0][0], run[0][2], round(max(run[-1][3] - run[0][2], 0.3), 2)) for run in runs]
 
     @property
-    def readout(self) -> list[tuple[float, str]]:
+    def readout(self) -> Readout:
         return [(self.x(point.time_s), when(point.time_s)) for point in self.points]
 
 
@@ -98,30 +101,63 @@ class AxisScale:
         first = math.floor(low / step)
         return cls(first * step, max(math.ceil(high / step), first + 1) * step, step)
 
+    @classmethod
+    def between(cls, low: float, high: float) -> "AxisScale":
+        return cls(low, high, cls.around([low, high], 0).step)
+
+    def x(self, value: float) -> float:
+        return round(float(100 * (_bounded(value) - self.low) / (self.high - self.low)), 2)
+
     def y(self, value: float) -> float:
         return round(100 * (self.high - _bounded(value)) / (self.high - self.low), 1)
 
     @property
     def ticks(self) -> Ticks:
+        return [(self.y(value), label) for value, label in self._labels()]
+
+    def x_ticks(self, unit: str) -> Ticks:
+        suffix = unit if unit == "%" else f" {unit}"
+        return [(self.x(value), label + suffix) for value, label in self._labels()]
+
+    def _labels(self) -> list[tuple[float, str]]:
         digits = max(0, -math.floor(math.log10(self.step) + 1e-9))
-        count = round((self.high - self.low) / self.step)
-        values = [self.low + index * self.step for index in range(count + 1)]
-        return [(self.y(value), number(value, digits)) for value in values]
+        first, last = self.low / self.step - 1e-6, self.high / self.step + 1e-6
+        values = [index * self.step for index in range(math.ceil(first), math.floor(last) + 1)]
+        return [(value, number(value, digits)) for value in values]
 
 
-@dataclass(frozen=True, slots=True)
-class LineChart:
-    title: str
-    ticks: Ticks
-    line: str
-    reference: str
-    reference_name: str
-    readings: list[str]
+class Line(NamedTuple):
+    """`kind` is its class in `drawings.css`. One with a `name` is in the legend."""
+
+    kind: str
+    path: str
+    name: str = ""
 
     @property
     def dots(self) -> str:
         """The values that have no neighbour to be joined to."""
-        return "".join(f"M{part}h0" for part in self.line.split("M")[1:] if "L" not in part)
+        return "".join(f"M{part}h0" for part in self.path.split("M")[1:] if "L" not in part)
+
+
+@dataclass(frozen=True, slots=True)
+class LineChart:
+    """`readings` go with its group's `Readout`. `flags` are named places on the horizontal axis."""
+
+    title: str
+    x_ticks: Ticks
+    y_ticks: Ticks
+    lines: list[Line]
+    readings: Sequence[str] = ()
+    unit: str = ""
+    note: str = ""
+    flags: Sequence[tuple[float, str]] = ()
+
+
+def polyline(points: Iterable[tuple[float, float] | None]) -> str:
+    """An SVG path, which None breaks."""
+    runs = groupby(points, key=lambda point: point is None)
+    joined = ("L".join(f"{x:g} {y:g}" for x, y in filter(None, run)) for _, run in runs)
+    return "".join(f"M{run}" for run in joined if run)
 
 
 def line_chart(
@@ -142,26 +178,23 @@ def line_chart(
         return None
     known += [value for value in reference if value is not None]
     scale = AxisScale.around([*known, *including], least_span)
-    return LineChart(
-        title,
-        scale.ticks,
-        _path(timeline, scale, values),
-        _path(timeline, scale, reference, bridging=True),
-        reference_name,
-        [f"{number(value, digits)} {unit}".strip() for value in values],
-    )
+    lines = [
+        Line("reference", _path(timeline, scale, reference, bridging=True), reference_name),
+        Line("line", _path(timeline, scale, values)),
+    ]
+    readings = [number(value, digits) for value in values]
+    drawn = [line for line in lines if line.path]
+    return LineChart(title, timeline.ticks, scale.ticks, drawn, readings, unit)
 
 
 def _path(timeline: Timeline, scale: AxisScale, values: Values, *, bridging: bool = False) -> str:
-    parts, last_y = [], None
+    points: list[tuple[float, float] | None] = []
     for index, value in enumerate(values):
-        y = None if value is None else scale.y(value)
-        if y is not None:
-            x = timeline.x(timeline.points[index].time_s)
-            joined = last_y is not None and (bridging or timeline.follows(index))
-            parts.append(f"{'L' if joined else 'M'}{x} {y}")
-        last_y = y
-    return "".join(parts)
+        if value is None or not (bridging or timeline.follows(index)):
+            points.append(None)
+        if value is not None:
+            points.append((timeline.x(timeline.points[index].time_s), scale.y(value)))
+    return polyline(points)
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """The drawing of a building's storeys, with its sensors, drifts and suspect storey."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 from swaywatch.protocol.fields import Drift
 from swaywatch_dashboard.fleet.events import drift_share
@@ -26,12 +27,23 @@ class DrawnFloor:
 
 @dataclass(frozen=True, slots=True)
 class Elevation:
+    """A storey's drift is measured alone, `averaged` with others, or `unmeasured`."""
+
     floors: list[DrawnFloor]
     storey_height: float
     suspect: int | None
     member: str | None
     drifts: list[Drift]
     height_known: bool
+    averaged: list[int]
+    unmeasured: list[int]
+
+    @property
+    def unmeasured_runs(self) -> list[tuple[int, int]]:
+        """The floors under and over each stretch of them."""
+        lows = [storey - 1 for storey in self.unmeasured if storey - 1 not in self.unmeasured]
+        tops = [storey for storey in self.unmeasured if storey + 1 not in self.unmeasured]
+        return list(zip(lows, tops, strict=True))
 
 
 def elevation(node: NodeStatus, present: Report | None) -> Elevation | None:
@@ -45,6 +57,7 @@ def elevation(node: NodeStatus, present: Report | None) -> Elevation | None:
     if suspect is None and worst and _is_floor(worst.storey, lowest=1):
         suspect, damage = worst.storey, None
 
+    has_ended = node.shaken is not None and node.shaken.message.event == "end"
     spans: dict[tuple[int, int], Drift] = {}
     for drift in sorted(
         (node.shaken.message.drifts if node.shaken else None) or (), key=drift_share
@@ -67,7 +80,16 @@ def elevation(node: NodeStatus, present: Report | None) -> Elevation | None:
         y = round(TOP + (storeys - number) * height, 2)
         floors.append(DrawnFloor(number, y, number % every == 0, [(n, n in faulty) for n in names]))
     member = damage.member if damage else None
-    return Elevation(floors, height, suspect, member, list(spans.values()), stated == storeys)
+    # With no drifts to go by, the sensors' places say what could be measured.
+    placed = sorted({floor for floor in sensors.values() if floor is not None and _is_floor(floor)})
+    pairs = list(spans) if spans or has_ended else list(pairwise(placed))
+    alone = {top for low, top in pairs if top - low == 1}
+    covered = {storey for low, top in pairs for storey in range(low + 1, top + 1)}
+    unmeasured = sorted(set(range(1, storeys + 1)) - covered)
+    drifts, known = list(spans.values()), stated == storeys
+    return Elevation(
+        floors, height, suspect, member, drifts, known, sorted(covered - alone), unmeasured
+    )
 
 
 def _is_floor(number: int | None, lowest: int = 0) -> bool:

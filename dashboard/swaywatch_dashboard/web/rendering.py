@@ -36,10 +36,12 @@ TEMPLATES.filters.update(
     kind=lambda what: what.__struct_config__.tag,
     nearest_limit_first=lambda e: sorted(e.drifts, key=events.drift_share, reverse=True),
     number=wording.number,
+    numbered=wording.numbered,
     of=wording.count,
+    peak=events.peak_of,
     percent=wording.percent,
     placard=wording.placard,
-    plain=wording.plain,
+    plain=wording.shown,
     share=events.drift_share,
     when=wording.when,
 )

@@ -14,6 +14,7 @@ from msgspec import structs
 
 from swaywatch import config as configuration
 from swaywatch.api.read import ChannelLike, PathLike, RecordingLike, read
+from swaywatch.api.records import RecordsZip
 from swaywatch.api.replay import file_source, saved_events
 from swaywatch.config import Config, yamlfile
 from swaywatch.config.building import BuildingConfig
@@ -104,6 +105,7 @@ def assess(
     rate_hz: float | None = None,
     unit: str | None = None,
     channels: Sequence[ChannelLike] | None = None,
+    site: str | None = None,
 ) -> Assessed:
     """Grade the damage of each earthquake in a recording, as a node would.
 
@@ -116,6 +118,7 @@ def assess(
         config: The path of a node's configuration, for its `building` and its file source's
             `channels`, `rate_hz` and `unit`. With no file source, columns are matched by name.
         rate_hz, unit, channels: As for `read`. Give each channel its `floor` and `direction`.
+        site: Which `SITE` or `SITE/NODE` of the dashboard's `records.zip`, if it has several.
 
     Raises:
         InputError: The recording cannot be read, or the building contradicts itself or it.
@@ -126,6 +129,13 @@ def assess(
         config = Config(site="assess", node="assess", sources=[], path=Path("assess"))
     elif not isinstance(config, Config):
         config = configuration.load(Path(config))
+    if records := RecordsZip.given(recording):
+        key, *others = records.chosen(site)
+        if others:
+            raise InputError(f"{records.path}: holds several buildings. {records.choices}")
+        return assess_in(records, key, building, config)
+    if site is not None:
+        raise InputError("`site` chooses from the dashboard's records.zip, and this is none.")
     model = partial(load_drift_model, config.classifier)
     found = _Found()
     triggered = dated = True
@@ -153,6 +163,19 @@ def assess(
         triggered = _record(source, described, model, found)
     events = tuple(compose.event(config, one) for one in found.ends.values())
     return Assessed(name, described, events, triggered, dated, found.outcomes)
+
+
+def assess_in(
+    records: RecordsZip,
+    key: tuple[str, str],
+    building: BuildingConfig | Mapping[str, Any] | None = None,
+    config: Config | PathLike | None = None,
+) -> Assessed:
+    """One node's records, under its own site and name."""
+    with records.unpacked(key) as paths:
+        result = assess(paths, building, config=config)
+    events = tuple(structs.replace(one, site=key[0], node=key[1]) for one in result.events)
+    return replace(result, name="/".join(key), events=events)
 
 
 def _title(paths: Sequence[Path]) -> str:

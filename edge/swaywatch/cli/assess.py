@@ -7,9 +7,11 @@ from typing import Any
 import click
 import msgspec
 
-from swaywatch.api.assess import Assessed, assess
+from swaywatch.api.assess import Assessed, assess, assess_in
+from swaywatch.api.records import RecordsZip
 from swaywatch.cli import surveying
 from swaywatch.cli.options import building_options
+from swaywatch.errors import InputError
 from swaywatch.report import tables
 
 _PLACED = re.compile(r"(.+?)(?::(-?\d{1,3})(?::([-+]?[xyz]))?)?", re.IGNORECASE | re.DOTALL)
@@ -41,6 +43,7 @@ def _entries(_context: click.Context, _option: click.Parameter, texts: tuple[str
 )
 @surveying.rate_option
 @click.option("--unit", metavar="U", help="The unit of acceleration, such as m/s^2 or g.")
+@click.option("--site", metavar="SITE[/NODE]", help="One building of a dashboard's records.zip.")
 @click.option(
     "--report",
     type=click.Path(dir_okay=False, path_type=Path),
@@ -56,27 +59,51 @@ def command(
     channels: list[dict[str, Any]],
     rate_hz: float | None,
     unit: str | None,
+    site: str | None,
     report: Path | None,
     as_json: bool,
 ) -> None:
     """Grade the damage from a recorded earthquake, as a node would.
 
     A node's saved event needs no options. Several FILES follow each other in time, and the damage
-    of one earthquake counts in the next.
+    of one earthquake counts in the next. The dashboard's records.zip gives each building in turn.
     """
     surveying.check_output(report, (".html", ".htm"))
     if storey_height is not None:
         if "storeys" not in building:
             raise click.UsageError("--storey-height needs --storeys.")
         building["storey_heights_m"] = [storey_height] * building["storeys"]
-    result = assess(files, building, config=config, rate_hz=rate_hz, unit=unit, channels=channels)
-    if as_json:
-        for event in result.events:
-            click.echo(msgspec.json.encode(event))
+    records = RecordsZip.given(files)
+    if records and (rate_hz or unit or channels):
+        raise click.UsageError("A node's records bring their own rates, units and channels.")
+    if records and records.chosen(site)[1:] and not (building or config or report):
+        _assess_each(records, site, as_json)
     else:
-        click.echo(_text(result))
-    if report is not None:
-        report.write_text(result.to_html(), encoding="utf-8")
+        result = assess(
+            files, building, config=config, rate_hz=rate_hz, unit=unit, channels=channels, site=site
+        )
+        _show(result, as_json)
+        if report is not None:
+            report.write_text(result.to_html(), encoding="utf-8")
+    if not as_json:
+        click.echo(tables.CAVEAT)
+
+
+def _assess_each(records: RecordsZip, site: str | None, as_json: bool) -> None:
+    """One building's bad record does not cost the others'."""
+    failures = []
+    for key in records.chosen(site):
+        try:
+            _show(assess_in(records, key), as_json)
+        except InputError as error:
+            failures.append(str(error))
+    if failures:
+        raise InputError("\n".join(failures))
+
+
+def _show(result: Assessed, as_json: bool) -> None:
+    for line in map(msgspec.json.encode, result.events) if as_json else [_text(result)]:
+        click.echo(line)
 
 
 def _text(result: Assessed) -> str:
@@ -90,4 +117,4 @@ def _text(result: Assessed) -> str:
         lines += [f"  {label:<18}{text}" for label, text in tables.findings(event)]
         lines += [f"  {'Assumed':<18}{one.text}" for one in found.assumed]
         lines += [f"  {one.action.capitalize():<18}{one.text}" for one in found.doubts]
-    return "\n".join([*lines, "", tables.CAVEAT])
+    return "\n".join([*lines, ""])

@@ -2,6 +2,8 @@
 
 from dataclasses import replace
 
+from msgspec import structs
+
 from swaywatch.diagnosis import reasons
 from swaywatch.diagnosis.alarm import Alarm
 from swaywatch.diagnosis.detector import Detector, Finding, Measures, Settings
@@ -49,7 +51,7 @@ class Monitor:
     def assess(self, window: Window) -> Diagnosis:
         findings = [finding for one in self.detectors if (finding := one.observe(window))]
         findings = findings or [Finding(blind=reasons.NO_CHANNELS, blind_by_fault=True)]
-        self._measures = _merged(findings)
+        self._measures = self._explained(_merged(findings))
         return self._without_unfounded_class(
             self.states.step(window.end_s, findings, self._measures)
         )
@@ -101,6 +103,15 @@ class Monitor:
     def _start(self, parts: Parts) -> None:
         self.detectors = [kind(self._settings, self._model, parts) for kind in DETECTORS]
         self._measures = Measures()
+
+    def _explained(self, measures: Measures) -> Measures:
+        """A subscriber has no model file in which to look a label up."""
+        if not (self._model and measures.model):
+            return measures
+        used = {*measures.opinions.values(), measures.damage and measures.damage.label}
+        known = self._model.manifest.classes
+        classes = {one.label: one.description[:200] for one in known if one.label in used}
+        return replace(measures, model=structs.replace(measures.model, classes=classes))
 
     def _without_unfounded_class(self, diagnosis: Diagnosis) -> Diagnosis:
         """A node that cannot tell names no damage, and only `normal` has the healthy class."""

@@ -19,7 +19,7 @@ from typing import NamedTuple, Self
 from swaywatch.broker.link import Answer, Link, LinkError, new_client_id
 from swaywatch.config import Config, MqttConfig
 from swaywatch.protocol import files
-from swaywatch.protocol.files import ByteRange, Chunk, FileRequest, Offer, OfferedFile
+from swaywatch.protocol.files import ByteRange, FileChunk, FileRequest, Offer, OfferedFile
 
 log = logging.getLogger(__name__)
 
@@ -199,7 +199,7 @@ class Uploader:
                 continue
             with suppress(OSError):  # it was pruned, and the next offer leaves it out
                 if data := files.read_range(one.path, wanted.start, end):
-                    chunk = Chunk(wanted.digest, described.size, wanted.start)
+                    chunk = FileChunk(wanted.digest, described.size, wanted.start)
                     self._link.publish(self._upload, files.encode(chunk, data), time.monotonic())
                     self._sent_to[wanted.digest] = end
                     if end < wanted.end:

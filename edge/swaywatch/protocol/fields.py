@@ -52,13 +52,17 @@ class Damage(Struct, frozen=True):
 
 
 class ModelFit(Struct, frozen=True):
-    """Whether the model suits this building, and the smallest storey loss it would catch in 6 h."""
+    """Whether the model suits this building, and the smallest storey loss it would catch in 6 h.
+
+    `classes` says what the labels in this message stand for.
+    """
 
     name: str
     fits: bool | None
     reason: str | None = None
     detectable_loss: float | None = None
     reason_code: str | None = None
+    classes: dict[str, str] = {}
 
 
 class Bands(Struct, frozen=True):

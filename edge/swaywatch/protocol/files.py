@@ -62,7 +62,7 @@ class FileRequest(_FileMessage, frozen=True, tag="request"):
     wanted: tuple[ByteRange, ...] = ()
 
 
-class Chunk(_FileMessage, frozen=True, tag="chunk"):
+class FileChunk(_FileMessage, frozen=True, tag="chunk"):
     """Part of a file of `size` bytes."""
 
     digest: Digest
@@ -105,7 +105,7 @@ class BackupManifest(Struct, frozen=True):
     lineage: Lineage | None = None
 
 
-FileMessage = Offer | FileRequest | Chunk | FetchBackup
+FileMessage = Offer | FileRequest | FileChunk | FetchBackup
 _decode = msgspec.json.Decoder(FileMessage).decode
 
 

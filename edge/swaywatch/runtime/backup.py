@@ -9,13 +9,14 @@ import zipfile
 import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
 from msgspec import structs
 
 from swaywatch import atomic, versions
-from swaywatch.config import Config
+from swaywatch.config import Config, overrides
 from swaywatch.errors import InputError
 from swaywatch.protocol.files import MANIFEST, BackupManifest, Lineage
 from swaywatch.runtime import carry, compose
@@ -33,9 +34,9 @@ MAX_TEXT_BYTES = 1 << 20
 KEPT_BASELINES = 3
 ESTABLISHED_WINDOWS = 30 * WINDOWS_A_DAY
 STATE_FILE = re.compile(
-    r"node\.db|model\.swm|settings\.json|(spare|events)/\w[\w.:+-]{0,200}", re.ASCII
+    r"node\.db|(model|sent-\w{16})\.swm|settings\.json|(spare|events)/\w[\w.:+-]{0,200}", re.ASCII
 )
-STATE_ENTRIES = (folder.SNAPSHOT, folder.MODEL, folder.SETTINGS, folder.DATABASE)
+STATE_ENTRIES = (folder.SNAPSHOT, folder.MODEL, overrides.FILE, folder.DATABASE)
 FORWARDER = Lineage("", (), 0, established=False)
 UNREADABLE = (
     zipfile.BadZipFile, zlib.error, msgspec.DecodeError, KeyError, EOFError, ValueError,
@@ -64,11 +65,19 @@ def make(config: Config, target: Path) -> None:
 
 def make_small(config: Config, settings: bytes, target: Path, mark: bytes, judges: bool) -> None:
     """For the dashboard, which has the history and the records. `mark` is the zip's comment."""
-    with _writing(target) as archive, closing(database.connect_new(None)) as db:
+    with _writing(target) as archive:
         archive.comment, lineage = mark, FORWARDER
         if judges:
-            lineage = _copy_essentials(config.state_dir, db)
-            archive.writestr(folder.DATABASE, db.serialize())
+            copy = target.with_name(f".{folder.DATABASE}.small")
+            copy.unlink(missing_ok=True)
+            try:
+                with closing(database.connect_new(copy)) as db:
+                    lineage = _copy_essentials(config.state_dir, db)
+                archive.write(copy, folder.DATABASE)
+            except sqlite3.Error as error:
+                raise InputError(f"{copy}: {error}. No backup.") from None
+            finally:
+                copy.unlink(missing_ok=True)
         _describe(archive, config, settings, lineage)
 
 
@@ -131,7 +140,8 @@ def _describe(
     manifest = BackupManifest(STATE.version, config.site, config.node, now, lineage)
     archive.writestr(MANIFEST, msgspec.json.encode(manifest))
     archive.writestr(CONFIG, settings)
-    _add(archive, state_dir, [state_dir / folder.MODEL, state_dir / folder.SETTINGS])
+    sent = [path for path in state_dir.glob("sent-*.swm") if str(path) == config.model]
+    _add(archive, state_dir, [state_dir / folder.MODEL, state_dir / overrides.FILE, *sent])
 
 
 def _add(archive: zipfile.ZipFile, state_dir: Path, paths: list[Path]) -> None:
@@ -153,14 +163,16 @@ def _copy_essentials(state_dir: Path, db: sqlite3.Connection) -> Lineage:
     # Whoever knows the token can take over the node's connection.
     head = structs.replace(saved.head, client_token=Head().client_token, part_names=(*parts,))
     database.write_head(db, head)
-    done = reading.query(state_dir, actions.with_archives) or []
-    kept = [action for action, archived in done if archived][-KEPT_BASELINES:]
-    for action, archived in done:
-        actions.write(db, action, archived if action in kept else {})
+    record = (reading.query(state_dir, actions.read) or {}).items()
+    done = {n: one for n, one in record if one.action not in (actions.UPGRADE, actions.ROLLBACK)}
+    kept = [number for number, action in done.items() if action.kept_baseline][-KEPT_BASELINES:]
+    for number, action in done.items():  # one at a time, for memory
+        read = partial(actions.archive, number=number)
+        actions.write(db, action, (number in kept and reading.query(state_dir, read)) or {})
     state = saved.latest.state()
-    baselines = [action.kept_baseline for action, _ in done]
+    baselines = [action.kept_baseline for action in done.values()]
     baselines.append(state.baseline.id if state.baseline else None)
-    asked = any(action.action == "rebaseline" for action, _ in done)
+    asked = any(action.action == "rebaseline" for action in done.values())
     established = bool(state.baseline) and (asked or state.seq >= ESTABLISHED_WINDOWS)
     return Lineage(state.stream, tuple(filter(None, baselines)), state.seq, established)
 
@@ -252,6 +264,8 @@ def _is_in_alarm(state_dir: Path) -> bool:
 def _swap(staging: Path, state_dir: Path) -> Path | None:
     replaces = any((state_dir / name).exists() for name in STATE_ENTRIES)
     aside = folder.make_dated(state_dir, folder.REPLACED) if replaces else None
+    for model in staging.glob("sent-*.swm"):  # before the settings that name it
+        model.rename(state_dir / model.name)
     # One at a time, so that a kill leaves a whole snapshot or a whole database, with the placard.
     for name in STATE_ENTRIES:
         if aside:

@@ -9,12 +9,12 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from swaywatch.broker.link import Link, LinkError, new_client_id
-from swaywatch.config import Config, MqttConfig, yamltree
+from swaywatch.config import Config, MqttConfig, overrides, yamltree
 from swaywatch.errors import InputError, SwaywatchError
 from swaywatch.mqtt.uploader import Outgoing, Uploader
 from swaywatch.protocol import files
 from swaywatch.protocol.earthquake import GRADES
-from swaywatch.protocol.files import Chunk, FetchBackup
+from swaywatch.protocol.files import FetchBackup, FileChunk
 from swaywatch.runtime import backup
 from swaywatch.storage import folder
 from swaywatch.storage.eventfile import EventFile
@@ -72,7 +72,7 @@ class _Offsite:
         if not self._settings or (self._store and not present):
             return []
         latest = present.state() if present else None
-        matters: list[object] = [self._settings, _stamp(state_dir / folder.SETTINGS)]
+        matters: list[object] = [self._settings, _stamp(state_dir / overrides.FILE)]
         if latest:
             matters += [latest.stream, latest.seq // WINDOWS_A_DAY, latest.acknowledged]
             matters += [latest.baseline and latest.baseline.id, _stamp(state_dir / folder.MODEL)]
@@ -114,7 +114,7 @@ def download(mqtt: MqttConfig, site: str, node: str, target: Path) -> bool:
     """Write the dashboard's backup of this node to `target`. False if it has none."""
     topic = f"swaywatch/{site}/{node}/"
     link = Link(mqtt, new_client_id("restore"), max_packet_bytes=2 * files.MAX_CHUNK_BYTES)
-    first: Chunk | None = None
+    first: FileChunk | None = None
     try:
         with closing(link), target.open("wb") as file:
             link.open()
@@ -130,7 +130,7 @@ def download(mqtt: MqttConfig, site: str, node: str, target: Path) -> bool:
     return first.size > 0
 
 
-def _fetch(link: Link, topic: str, start: int, first: Chunk | None) -> tuple[Chunk, bytes]:
+def _fetch(link: Link, topic: str, start: int, first: FileChunk | None) -> tuple[FileChunk, bytes]:
     size = files.MAX_CHUNK_BYTES
     ask_s, deadline_s = 0.0, time.monotonic() + ANSWER_WITHIN_S
     while (now := time.monotonic()) < deadline_s:
@@ -147,7 +147,7 @@ def _fetch(link: Link, topic: str, start: int, first: Chunk | None) -> tuple[Chu
             break
         for delivery in deliveries:
             chunk, data = files.decode(delivery.payload)
-            if not isinstance(chunk, Chunk) or chunk.start != start:
+            if not isinstance(chunk, FileChunk) or chunk.start != start:
                 continue
             if chunk.digest == (first or chunk).digest and (data or not chunk.size):
                 return chunk, data

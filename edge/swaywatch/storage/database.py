@@ -155,9 +155,8 @@ def write_parts(db: sqlite3.Connection, parts: Parts, version: int) -> None:
     )
 
 
-def connect(path: Path | None, mode: str, *first: str) -> sqlite3.Connection:
-    """With no `path`, the database is in memory."""
-    uri = f"{path.absolute().as_uri()}?{mode}" if path else ":memory:"
+def connect(path: Path, mode: str, *first: str) -> sqlite3.Connection:
+    uri = f"{path.absolute().as_uri()}?{mode}"
     db = sqlite3.connect(
         uri, BUSY_TIMEOUT_S, uri=True, isolation_level=None, check_same_thread=False
     )
@@ -197,14 +196,13 @@ def _check_tables(db: sqlite3.Connection, path: Path) -> None:
             raise versions.mismatch(path, f"the table `{table}` is missing or altered")
 
 
-def connect_new(path: Path | None) -> sqlite3.Connection:
+def connect_new(path: Path) -> sqlite3.Connection:
     db = connect(path, "mode=rwc", "PRAGMA journal_mode = OFF", "PRAGMA synchronous = OFF")
     try:
         db.execute(f"PRAGMA user_version = {migrations.STATE.version}")
         for statement in (*TABLES.values(), OUTBOX_INDEX):
             db.execute(statement)
-        if path:
-            atomic.adopt(path)
+        atomic.adopt(path)
     except BaseException:
         db.close()
         raise

@@ -181,6 +181,14 @@ class EventFile:
         )
         self.untimed = frozenset(one.channel for one in stored.channels.values() if not one.timed)
 
+    @property
+    def seed_ids(self) -> dict[str, Channel]:
+        """By the names that ObsPy gives their traces, such as `XX.ROOF..HN1`."""
+        return {
+            code.removeprefix("FDSN:").replace("_", ".", 3).replace("_", ""): one.channel
+            for code, one in self._channels.items()
+        }
+
     @staticmethod
     def beside(path: Path) -> "EventFile | None":
         """The event whose record this is. Another program's JSON of that name is passed over."""

@@ -1,9 +1,13 @@
 // Keeps the page current: asks for its revision, and fetches the page again when that has moved.
 // Short requests, not a held connection, as a browser allows only six of those across all tabs.
 
+import { isOverdue, update } from "./patch.js";
+
 const POLL_MS = 200;
 const HIDDEN_POLL_MS = 5000;
 const REFRESH_MS = 5000; // ages and silences change with no message
+const REST_SHARE = 4; // a busy dashboard spends at most a fifth of its time on one page
+const LONGEST_REST_MS = 2000;
 const STALE_MS = 4000;
 const TIMEOUT_MS = 10000;
 
@@ -16,29 +20,11 @@ async function get(path) {
   return response.text();
 }
 
-// Changes only what differs, so that focus, typed text and a click under way all survive.
-function patch(shown, fresh) {
-  if (shown.isEqualNode(fresh)) return;
-  if (shown.nodeName !== fresh.nodeName || shown.nodeType !== Node.ELEMENT_NODE) {
-    shown.replaceWith(fresh);
-    return;
-  }
-  for (const name of shown.getAttributeNames()) {
-    if (name !== "open" && !fresh.hasAttribute(name)) shown.removeAttribute(name);
-  }
-  for (const { name, value } of fresh.attributes) {
-    if (shown.getAttribute(name) !== value) shown.setAttribute(name, value);
-  }
-  const [old, wanted] = [[...shown.childNodes], [...fresh.childNodes]];
-  wanted.forEach((child, index) => (old[index] ? patch(old[index], child) : shown.append(child)));
-  old.slice(wanted.length).forEach((child) => child.remove());
-}
-
 async function refresh() {
   const path = location.pathname + location.search;
   const page = new DOMParser().parseFromString(await get(path), "text/html");
   if (path !== location.pathname + location.search) return; // the search has moved on
-  patch(document.querySelector("main"), page.querySelector("main"));
+  update(document.querySelector("main"), page.querySelector("main"));
   document.title = page.title;
   refreshed = Date.now();
 }
@@ -47,16 +33,18 @@ async function follow(source) {
   let revision = document.body.dataset.revision;
   let answered = Date.now();
   for (;;) {
+    const asked = Date.now();
     try {
       const latest = await get(source);
-      if (latest !== revision || Date.now() - refreshed > REFRESH_MS) await refresh();
+      if (latest !== revision || Date.now() - refreshed > REFRESH_MS || isOverdue()) await refresh();
       [revision, answered] = [latest, Date.now()];
     } catch {
       refreshed = 0;
     }
     document.getElementById("stale").hidden = Date.now() - answered < STALE_MS;
+    const rest = Math.min(Math.max(POLL_MS, REST_SHARE * (Date.now() - asked)), LONGEST_REST_MS);
     await new Promise((resolve) => {
-      setTimeout(resolve, document.hidden ? HIDDEN_POLL_MS : POLL_MS);
+      setTimeout(resolve, document.hidden ? HIDDEN_POLL_MS : rest);
       document.onvisibilitychange = resolve;
     });
   }
