@@ -28,6 +28,11 @@ class Quantity:
     shown_unit: str
     plausible: tuple[float, float]
 
+    @property
+    def si_unit(self) -> str:
+        """The unit of its samples, which is the first of the `examples`."""
+        return self.examples.partition(",")[0]
+
 
 _METRES = {"m": 1.0, "cm": 1e-2, "mm": 1e-3, "um": 1e-6, "nm": 1e-9, "in": 0.0254, "ft": 0.3048}
 _TEMPERATURE = Quantity(

@@ -70,7 +70,7 @@ def test_a_recording_has_its_samples_in_si_units_and_shows_a_gap_in_its_times(tm
         (SAMPLES.tolist(), SAMPLES),
         (SAMPLES[:, 0], SAMPLES[:, :1]),
         # In a file, the first column would pass for the time.
-        (np.arange(900).reshape(-1, 3), np.arange(900).reshape(-1, 3)),
+        (np.arange(24).reshape(-1, 3), np.arange(24).reshape(-1, 3)),
     ],
 )
 def test_an_array_is_read_as_it_stands(given, expected):

@@ -162,9 +162,9 @@ def test_miniseed_loses_only_its_damaged_record_and_none_that_came_late(tmp_path
         parts += record.generate(counts[row : row + 100], "i")
     parts[5] = parts[5][:64].ljust(512, b"\xff")
     (tmp_path / "a.mseed").write_bytes(b"".join(parts[:10] + 40 * parts[20:] + parts[8:20]))
-    found = read("a.mseed", unit="m/s^2")
+    found = read("a.mseed", unit="0.001 m/s^2")
     assert found.gaps_s == [1]
-    assert np.array_equal(found.samples[:, 0], np.delete(counts, slice(500, 600)))
+    assert np.allclose(found.samples[:, 0], np.delete(counts, slice(500, 600)) / 1000)
 
 
 def test_a_name_may_start_with_a_tilde(tmp_path, read):

@@ -102,7 +102,7 @@ REFUSED = {
     "does not advance": text(stamp=lambda t: f"{6 - t:.2f}"),
     "'01/01/2026' is ambiguous": "date,strain\n01/01/2026,1\n01/02/2026,2\n01/03/2026,4\n",
     "empty": "",
-    "longer than": "1," * 700_000,
+    "longer than": "1,2\n" * 100 + "1," * 700_000,
 }
 
 
@@ -208,7 +208,7 @@ def test_lost_rows_are_a_gap(csv, lost):
     ],
 )
 def test_rounded_or_jittering_times_give_the_true_rate_and_no_gap(csv, monkeypatch, rate_hz, stamp):
-    monkeypatch.setattr("swaywatch.io.formats.text.CHUNK_CHARACTERS", 50_000)
+    monkeypatch.setattr("swaywatch.io.formats.text.BLOCK_BYTES", 50_000)
     noise = np.random.default_rng(1).normal(size=20_000).round(3)
     rows = [f"{stamp(n / rate_hz + 1e-9, one)},{one}" for n, one in enumerate(noise)]
     found = csv("\n".join(["time (s),a", *rows]))
@@ -218,7 +218,7 @@ def test_rounded_or_jittering_times_give_the_true_rate_and_no_gap(csv, monkeypat
 
 
 def test_a_clock_that_changes_pace_is_followed(csv, monkeypatch):
-    monkeypatch.setattr("swaywatch.io.formats.text.CHUNK_CHARACTERS", 50_000)
+    monkeypatch.setattr("swaywatch.io.formats.text.BLOCK_BYTES", 50_000)
     times = np.r_[np.arange(10_000) / 100, 100 + np.arange(20_000) / 98]
     found = csv("\n".join(["time (s),a", *(f"{t:.4f},{np.sin(t):.4f}" for t in times)]))
     assert found.gaps_s == []

@@ -26,7 +26,7 @@ from swaywatch.earthquake.recorder.events import EventRecorder
 from swaywatch.earthquake.series import within
 from swaywatch.earthquake.trigger.course import LONGEST_S
 from swaywatch.errors import InputError
-from swaywatch.io.channels import ChannelEntry
+from swaywatch.io.channels import ChannelEntry, unknown_unit
 from swaywatch.protocol.earthquake import Assessment, Grade, Intensity, StoreyDrift, severity
 from swaywatch.protocol.messages import EventMessage
 from swaywatch.runtime import compose
@@ -104,6 +104,7 @@ def assess(
     config: Config | PathLike | None = None,
     rate_hz: float | None = None,
     unit: str | None = None,
+    layout: str | None = None,
     channels: Sequence[ChannelLike] | None = None,
     site: str | None = None,
 ) -> Assessed:
@@ -117,7 +118,8 @@ def assess(
             the same keys of `config` or of a saved event. A path is taken as `config`.
         config: The path of a node's configuration, for its `building` and its file source's
             `channels`, `rate_hz` and `unit`. With no file source, columns are matched by name.
-        rate_hz, unit, channels: As for `read`. Give each channel its `floor` and `direction`.
+        rate_hz, unit, layout, channels: As for `read`. Give each channel its `floor` and
+            `direction`. One whose unit is not known is refused.
         site: Which `SITE` or `SITE/NODE` of the dashboard's `records.zip`, if it has several.
 
     Raises:
@@ -152,13 +154,16 @@ def assess(
             found.add(*summary.end_of(saved, samples, model))
     else:
         described = _described(config.building, building)
+        given: dict[str, Any] = {"unit": unit, "layout": layout}
         if channels:
-            recording = read(recording, rate_hz=rate_hz, unit=unit, channels=channels)
-        source = file_source(config, recording, rate_hz, unit)
+            recording = read(recording, rate_hz=rate_hz, channels=channels, **given)
+        source = file_source(config, recording, rate_hz, **given)
         if placed := _placed_by_name(source.channels, config):
-            recording = read(recording, rate_hz=source.rate_hz, unit=unit, channels=placed)
-            source = file_source(config, recording, rate_hz, unit)
+            recording = read(recording, rate_hz=source.rate_hz, channels=placed, **given)
+            source = file_source(config, recording, rate_hz, **given)
         name, dated = _title(source.paths) or source.name, source.dated
+        if source.unknown:
+            raise unknown_unit(name, source.unknown[0])
         _check(name, source, described)
         triggered = _record(source, described, model, found)
     events = tuple(compose.event(config, one) for one in found.ends.values())

@@ -1,5 +1,6 @@
 """`swaywatch.read`."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from numbers import Real
@@ -18,6 +19,8 @@ from swaywatch.io.reader import MAX_COLUMNS, MAX_RATE_HZ, ArrayReader, DateOrder
 from swaywatch.io.recording import ReadOptions, Recording
 from swaywatch.io.table.matrix import is_transposed
 
+log = logging.getLogger(__name__)
+
 PathLike = str | os.PathLike[str]
 RecordingLike = Recording | PathLike | Sequence[PathLike] | ArrayLike
 ChannelLike = str | int | ChannelEntry | Mapping[str, Any]
@@ -30,6 +33,7 @@ def read(
     unit: str | None = None,
     channels: Sequence[ChannelLike] | None = None,
     date_order: DateOrder | None = None,
+    layout: str | None = None,
 ) -> Recording:
     """Open a recording, in any format. Its samples are read only when they are used.
 
@@ -38,18 +42,19 @@ def read(
             shape (samples, channels) or (samples,), with no time column. Or a `Recording`, which
             is read again if the options are new.
         rate_hz: The sample rate, where the source does not state it.
-        unit: The unit, such as "g" or "3.9 ug", where the source does not state it. An array is
-            otherwise in m/s².
+        unit: The unit, such as "g" or "3.9 ug", where the source does not state it. An array, NPY
+            or MAT is otherwise in m/s², and any other channel is among the result's `unknown`.
         channels: The columns to use, each a name, a number from 0, or an entry as in a node's
             configuration: {"input": "roof", "floor": 6, "direction": "x"}. By default, every
             column of a kind that swaywatch knows.
         date_order: "dmy" or "mdy", for dates such as 03/04/2026.
+        layout: How an ambiguous table is laid out, such as "skip=3,time=micros,by=sensor".
 
     Raises:
         InputError: The source cannot be read, or is ambiguous. The message names the fix.
     """
     origin, options, name = locate(
-        source, rate_hz=rate_hz, unit=unit, channels=channels, date_order=date_order
+        source, rate_hz=rate_hz, unit=unit, channels=channels, date_order=date_order, layout=layout
     )
     chosen = yamlfile.convert(options, ReadOptions, name)
     if isinstance(source, Recording) and chosen == source.options:
@@ -63,7 +68,14 @@ def read_each(source: RecordingLike, **given: Any) -> list[Recording]:
     chosen = yamlfile.convert(options, ReadOptions, name)
     if not isinstance(origin, Sequence):
         return [Recording(origin, chosen, name=name)]
-    return [Recording(paths, chosen) for _, paths in files.group(origin)]
+    found, notes = [], list[str]()
+    for paths, _, reader in files.open_each(origin, chosen.hints, notes):
+        found.append(Recording(reader, chosen))
+        found[-1].paths = tuple(paths)
+    for note in notes:
+        log.warning("%s: %s", name, note)
+    found[0].notes += notes
+    return found
 
 
 def locate(

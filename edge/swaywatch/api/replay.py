@@ -27,6 +27,7 @@ def replay(
     config: Config | PathLike | None = None,
     rate_hz: float | None = None,
     unit: str | None = None,
+    layout: str | None = None,
     baseline_minutes: int | None = None,
     model: PathLike | None = None,
     state_dir: PathLike | None = None,
@@ -40,7 +41,7 @@ def replay(
             A saved event brings its sensors' places and its building, from the JSON beside it.
         config: The path of a node's configuration. A `recording` replaces the `path` of its file
             source; with none, its own sources are read.
-        rate_hz, unit: As for `read`.
+        rate_hz, unit, layout: As for `read`.
         baseline_minutes: How long to learn the healthy building. By default a day.
         model: "builtin:g5", or the path of a model file.
         state_dir: A folder to carry on from, and to save in. By default nothing is saved.
@@ -64,12 +65,12 @@ def replay(
         baseline = yamlfile.convert({"minutes": baseline_minutes}, BaselineConfig, "baseline")
         config = structs.replace(config, baseline=baseline)
     if recording is None:
-        sources = _own_sources(config, {"rate_hz": rate_hz, "unit": unit})
+        sources = _own_sources(config, {"rate_hz": rate_hz, "unit": unit, "layout": layout})
     elif saved := saved_events(config, recording):
         sources = cast(list[Source], saved_devices(saved))
         config = structs.replace(config, building=config.building or saved[-1].saved.building)
     else:
-        sources = [file_source(config, recording, rate_hz, unit)]
+        sources = [file_source(config, recording, rate_hz, unit=unit, layout=layout)]
     folder = Path(state_dir) if state_dir else None
     done = getattr(sources[0], "progress", None)
 
@@ -95,14 +96,14 @@ def saved_events(config: Config, recording: RecordingLike) -> list[EventFile]:
 
 
 def file_source(
-    config: Config, recording: RecordingLike, rate_hz: float | None, unit: str | None
+    config: Config, recording: RecordingLike, rate_hz: float | None, **given: str | None
 ) -> FileSource:
     indices = [n for n, entry in enumerate(config.sources) if source_type(entry) == "file"]
     if len(indices) > 1:
         raise InputError(f"{config.path}: has several file sources. Leave out the FILES.")
     entry = config.sources[indices[0]] if indices else {}
     rate_hz = entry.get("rate_hz") if rate_hz is None else rate_hz
-    origin, options, name = locate(recording, rate_hz=rate_hz, unit=unit)
+    origin, options, name = locate(recording, rate_hz=rate_hz, **given)
     options = entry | options | {"path": name, "speed": 0}
     options.pop("type", None)
     context = config.context(indices[0]) if indices else Context(Path(), "")

@@ -67,5 +67,6 @@ def open_survey(
 ) -> Recording:
     """Modes need no scale, so a column that is asked for counts as acceleration, in any unit."""
     wanted = [channels] if isinstance(channels, str) else () if channels is None else channels
-    entries = [{"input": one, "unit": "m/s^2"} for one in wanted]
-    return read(recording, rate_hz=rate_hz, channels=entries or None)
+    entries = [{"input": one, "unit": "unknown"} for one in wanted]
+    unit = None if isinstance(recording, Recording) else "unknown"
+    return read(recording, rate_hz=rate_hz, unit=unit, channels=entries or None)

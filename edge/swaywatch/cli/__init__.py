@@ -11,7 +11,7 @@ from swaywatch.plugins import PluginError, Registry
 from swaywatch.release import VERSION
 
 BUILT_IN = (
-    "init", "check", "run", "forward", "replay", "assess", "modes", "compare", "status",
+    "init", "check", "run", "forward", "replay", "assess", "info", "modes", "compare", "status",
     "export", "backup", "restore", "rollback", "watch", "enrol",
 )  # fmt: skip
 

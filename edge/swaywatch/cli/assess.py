@@ -10,7 +10,7 @@ import msgspec
 from swaywatch.api.assess import Assessed, assess, assess_in
 from swaywatch.api.records import RecordsZip
 from swaywatch.cli import surveying
-from swaywatch.cli.options import building_options
+from swaywatch.cli.options import building_options, layout_option
 from swaywatch.errors import InputError
 from swaywatch.report import tables
 
@@ -43,6 +43,7 @@ def _entries(_context: click.Context, _option: click.Parameter, texts: tuple[str
 )
 @surveying.rate_option
 @click.option("--unit", metavar="U", help="The unit of acceleration, such as m/s^2 or g.")
+@layout_option
 @click.option("--site", metavar="SITE[/NODE]", help="One building of a dashboard's records.zip.")
 @click.option(
     "--report",
@@ -59,6 +60,7 @@ def command(
     channels: list[dict[str, Any]],
     rate_hz: float | None,
     unit: str | None,
+    layout: str | None,
     site: str | None,
     report: Path | None,
     as_json: bool,
@@ -80,7 +82,14 @@ def command(
         _assess_each(records, site, as_json)
     else:
         result = assess(
-            files, building, config=config, rate_hz=rate_hz, unit=unit, channels=channels, site=site
+            files,
+            building,
+            config=config,
+            rate_hz=rate_hz,
+            unit=unit,
+            layout=layout,
+            channels=channels,
+            site=site,
         )
         _show(result, as_json)
         if report is not None:

@@ -55,6 +55,14 @@ def name_option(flag: str, **attributes: Any) -> Callable[[Command], Command]:
     return click.option(flag, callback=check, metavar="NAME", **attributes)
 
 
+layout_option = click.option(
+    "--layout",
+    metavar="WORDS",
+    help="How an ambiguous table is laid out: rows, wrapped, columns, time=COLUMN, time=none, "
+    "tick=ms, by=COLUMN, skip=LINES or sheet=NAME, joined with commas.",
+)
+
+
 def finite(_context: click.Context, _option: click.Parameter, value: float | None) -> float | None:
     """A callback for a `FloatRange`, which lets nan through."""
     if value is not None and not math.isfinite(value):

@@ -5,6 +5,7 @@ import click
 import msgspec
 
 from swaywatch import config as configuration
+from swaywatch.cli.options import layout_option
 from swaywatch.cli.progress import progress_bar
 from swaywatch.cli.stopping import stop_on_signal
 
@@ -16,6 +17,7 @@ MINUTES = click.IntRange(configuration.MIN_BASELINE_MINUTES, configuration.MAX_B
 @click.option("-c", "--config", "config_path", type=Path, help="Use a node's configuration.")
 @click.option("--rate", type=float, metavar="HZ", help="The sample rate, if a file does not say.")
 @click.option("--unit", metavar="U", help="The unit of acceleration, such as m/s^2 or g.")
+@layout_option
 @click.option("--baseline-minutes", type=MINUTES, metavar="N", help="[default: 1440]")
 @click.option("--model", metavar="M", help="builtin:g5, or a model file.")
 @click.option("--state-dir", type=Path, metavar="DIR", help="Carry on from an earlier replay.")
@@ -25,6 +27,7 @@ def command(
     config_path: Path | None,
     rate: float | None,
     unit: str | None,
+    layout: str | None,
     baseline_minutes: int | None,
     model: str | None,
     state_dir: Path | None,
@@ -47,8 +50,8 @@ def command(
     summary = Summary(baseline_minutes or usual)
     with progress_bar("Replaying", hidden=as_json) as progress:
         messages = replay(
-            files or None, config=config, rate_hz=rate, unit=unit, model=model, stop=stop,
-            baseline_minutes=baseline_minutes, state_dir=state_dir, progress=progress,
+            files or None, config=config, rate_hz=rate, unit=unit, layout=layout, model=model,
+            baseline_minutes=baseline_minutes, state_dir=state_dir, stop=stop, progress=progress,
         )  # fmt: skip
         for message in messages:
             if not as_json:

@@ -18,6 +18,7 @@ MAX_CHANNELS = 256
 MAX_NAME_LENGTH = 64
 # A DS18B20 holds 85 °C until its first conversion, and Arduino's library gives -127 for no answer.
 NO_READING_C = (85.0, -127.0)
+STATE_THE_UNIT = 'State it with --unit or `unit`: "g", "m/s^2", or a count\'s size, as "3.9 ug".'
 
 
 class ChannelEntry(Struct, frozen=True, forbid_unknown_fields=True):
@@ -39,8 +40,8 @@ class Input:
     Its values times `scale` are in `unit`, or in SI when nothing says otherwise. With no `kind`
     it measures nothing that the node knows. Unless it is a `default`, an entry must ask for it.
     `heading` is a second name, such as a table's whole header cell. A `clock` is never a channel.
-    `guess` is the likely unit, used when nobody states a known one. `why` tells a user why it is
-    left out, or else how its unit is known.
+    A `unit` that is none of its kind's, such as `counts`, is not known. `why` tells a user why it
+    is left out, or else how its unit is known.
     """
 
     name: str
@@ -51,7 +52,6 @@ class Input:
     default: bool = True
     heading: str = ""
     clock: bool = False
-    guess: str | None = None
     why: str = ""
 
 
@@ -59,25 +59,25 @@ class Input:
 class ChannelMap:
     """Channel `i` is raw column `columns[i]`, times `scales[i]`, plus `offsets[i]`.
 
-    The columns in `guessed` are scaled by their input's `guess`.
+    `units` names the unit of each. Where it is not known, it is None, and the scale is 1.
     """
 
     channels: tuple[Channel, ...]
     columns: tuple[int, ...]
     scales: np.ndarray
     offsets: np.ndarray
-    guessed: tuple[int, ...] = ()
+    units: tuple[str | None, ...]
 
     def apply(self, raw: np.ndarray) -> np.ndarray:
         """Samples by inputs become samples by channels, in SI units and with signs put right."""
         return self.convert(raw[:, self.columns])
 
-    def convert(self, chosen: np.ndarray) -> np.ndarray:
+    def convert(self, chosen: np.ndarray, dtype: type[np.floating] | None = None) -> np.ndarray:
         """As `apply`, for samples that hold `columns` alone. They are never changed in place.
 
         A thermometer's codes for "no reading" become NaN.
         """
-        dtype = np.float32 if chosen.dtype == np.float32 else np.float64
+        dtype = dtype or (np.float32 if chosen.dtype == np.float32 else np.float64)
         samples = np.ascontiguousarray(chosen, dtype)
         if (self.scales != 1).any():
             samples = samples * self.scales.astype(dtype)
@@ -97,22 +97,24 @@ def select_channels(
     inputs: Sequence[Input],
     place: str,
     unit: str | None = None,
+    allow_unknown: bool = False,
 ) -> ChannelMap:
     """Match a source's `channels:` entries to the raw `inputs` that its device offers.
 
     `place` starts error messages, and `unit` serves inputs that state none. The result has the
     `channels`, and `apply(raw)` turns raw (samples, inputs) into SI (samples, channels).
+    Acceleration in an unknown unit is refused, or with `allow_unknown` only where it has a floor.
     """
-    source_unit = (
-        None if unit in (None, units.UNKNOWN) else _unit(unit or "", None, f"{place}: unit")
-    )
+    if unit is not None and unit != units.UNKNOWN:
+        _unit(unit, None, f"{place}: unit")
     if entries is None:
         usable = [number for number, raw in enumerate(inputs) if raw.default and raw.kind]
         entries = [ChannelEntry(input=number) for number in usable]
         if not entries:
             raise InputError(
-                f"{place}: found no acceleration among {_listing(inputs)}. Put a unit such as "
-                "(m/s^2) in the header, or choose inputs under `channels` (for `modes`, --channel)."
+                f"{place}: found no acceleration among {_listing(inputs)}. If a column is "
+                "acceleration, put a unit such as (m/s^2) in its heading, or choose it with "
+                "--channel or under `channels`."
             )
     if not 1 <= len(entries) <= MAX_CHANNELS:
         raise InputError(
@@ -120,15 +122,18 @@ def select_channels(
             "List the ones to use under `channels`."
         )
 
-    channels, columns, scales, offsets, guessed = [], [], [], [], []
+    channels, columns, scales, offsets, names = [], [], [], [], []
     for position, entry in enumerate(entries):
         here = f"{place}: channels[{position}]"
         column = _find(entry, position, inputs, here)
         raw = inputs[column]
-        kind, chosen = _kind_and_unit(entry, raw, source_unit, here)
-        if chosen is None:
-            chosen = _unit(raw.guess or "m/s^2", kind, here)
-            guessed.append(column)
+        kind, named = _kind_and_unit(entry, raw, unit, here)
+        # A floor brings drift and its alarm, which must not rest on an unknown scale.
+        modes_only = entry.floor is None or units.UNKNOWN in (entry.unit, unit)
+        if named is None and not (allow_unknown and modes_only):
+            raise unknown_unit(here, raw.name)
+        chosen = units.Unit(kind, 1.0) if named is None else _unit(named, kind, here)
+        names.append(named)
         if kind == "acceleration":
             direction = cast(Direction, entry.direction[-1]) if entry.direction else raw.direction
             sign = -1.0 if entry.direction and entry.direction[0] == "-" else 1.0
@@ -150,7 +155,14 @@ def select_channels(
                 "Give each its own input."
             )
     return ChannelMap(
-        tuple(channels), tuple(columns), np.array(scales), np.array(offsets), tuple(guessed)
+        tuple(channels), tuple(columns), np.array(scales), np.array(offsets), tuple(names)
+    )
+
+
+def unknown_unit(place: str, name: str) -> InputError:
+    return InputError(
+        f"{place}: the unit of {name!r} is not known, and peaks, drift and grades need it. "
+        f"{STATE_THE_UNIT}"
     )
 
 
@@ -191,36 +203,35 @@ def fold(name: str) -> str:
 
 
 def _kind_and_unit(
-    entry: ChannelEntry, raw: Input, source_unit: units.Unit | None, place: str
-) -> tuple[Kind, units.Unit | None]:
-    """The entry's unit comes first, then the input's, then the source's. None means: guess."""
-    if entry.unit == units.UNKNOWN and entry.floor is None:
-        return "acceleration", None
+    entry: ChannelEntry, raw: Input, source_unit: str | None, place: str
+) -> tuple[Kind, str | None]:
+    """The entry's unit comes first, then the input's, then the source's. None is unknown."""
+    stated, general = units.parse(raw.unit or ""), units.parse(source_unit or "")
+    if entry.unit == units.UNKNOWN:
+        return "acceleration", raw.unit if stated and stated.kind == "acceleration" else None
     if entry.unit is not None:
         unit = _unit(entry.unit, entry.kind, f"{place}.unit")
         kind = entry.kind or (raw.kind if raw.kind and _suits(unit, raw.kind) else unit.kind)
-        return kind, unit
+        return kind, entry.unit
     kind = entry.kind or raw.kind or "acceleration"
-    stated = units.parse(raw.unit or "")
     if stated is not None and _suits(stated, kind):
-        return kind, stated
-    if stated is None and source_unit is not None:
-        if _suits(source_unit, kind):
+        return kind, raw.unit
+    if stated is None and general is not None:
+        if _suits(general, kind):
             return kind, source_unit
         if entry.kind is None and kind == "acceleration":
-            return source_unit.kind, source_unit
-    # A floor brings drift and its alarm, which must not rest on a guessed calibration.
-    if raw.guess and kind == raw.kind and (raw.unit is None or entry.floor is None):
-        return kind, None
-    if raw.unit and stated is None and kind == raw.kind == "acceleration" and entry.floor is None:
-        return kind, None
-    if raw.unit is not None:
+            return general.kind, source_unit
+    unsaid = raw.unit is None or (raw.unit == units.UNKNOWN and raw.kind != kind)
+    if kind == "acceleration" and stated is None and (unsaid or raw.kind == kind):
+        si = raw.unit is None and source_unit != units.UNKNOWN
+        return kind, QUANTITIES[kind].si_unit if si else None
+    if not unsaid:
         raise InputError(
             f"{place}: {raw.name!r} is in {raw.unit!r}, which is no unit of {kind}. Choose another "
             f"input, or set the channel's `kind` or `unit` ({QUANTITIES[kind].examples}, with a "
             "factor in front if needed)."
         )
-    return kind, units.Unit(kind, 1.0)
+    return kind, QUANTITIES[kind].si_unit
 
 
 def _suits(unit: units.Unit, kind: Kind) -> bool:
@@ -237,5 +248,8 @@ def _unit(text: str, kind: Kind | None, place: str) -> units.Unit:
 
 
 def _listing(inputs: Sequence[Input], most: int = 24) -> str:
-    shown = [f"{number} {raw.name!r}" for number, raw in enumerate(inputs[:most])]
+    shown = [
+        f"{number} {raw.name!r}" + (f" ({raw.why})" if raw.why and not raw.kind else "")
+        for number, raw in enumerate(inputs[:most])
+    ]
     return ", ".join(shown) + (", ..." if len(inputs) > most else "")

@@ -1,14 +1,25 @@
-"""Finds the files that a user names, and groups those that are one recording."""
+"""Finds the files that a user names, and opens those that hold a recording."""
 
 import glob
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from swaywatch.errors import InputError
-from swaywatch.io import formats
-from swaywatch.io.reader import FileFormat
+from swaywatch.io import formats, stationxml
+from swaywatch.io.reader import FileFormat, Hints, NotAcceleration, Reader
+from swaywatch.io.table.columns import other_sensor, says_acceleration
+from swaywatch.io.table.headings import words_of
+
+# What phone apps call the accelerometer's file, best first: a phone filters the later ones.
+PHONE_FILES = (
+    "total acceleration", "accelerometer", "acceleration with g", "accelerometer uncalibrated",
+    "linear accelerometer", "linear acceleration", "acceleration without g",
+)  # fmt: skip
+# Beside recordings, these are more often their summaries or their copies.
+LAST_RESORT = (".xlsx", ".xls", ".zip", ".gz")
 
 
 def find(wanted: Sequence[str | os.PathLike[str]], folder: Path = Path()) -> list[Path]:
@@ -22,8 +33,8 @@ def find(wanted: Sequence[str | os.PathLike[str]], folder: Path = Path()) -> lis
             found.append(path)
             continue
         if path.is_dir():
-            matches = [inner for inner in path.iterdir() if _is_recording(inner)]
-            problem = "this folder holds no CSV, TSV, NPY, MAT, WAV or miniSEED file"
+            matches = recordings_among(list(path.iterdir()))
+            problem = "this folder holds no file in a format that swaywatch reads"
         else:
             names = glob.glob(pattern, root_dir=folder, recursive=True)  # noqa: PTH207
             matches = [folder / name for name in names if (folder / name).is_file()]
@@ -32,6 +43,74 @@ def find(wanted: Sequence[str | os.PathLike[str]], folder: Path = Path()) -> lis
             raise InputError(f"{path}: {problem}. Check the path.")
         found += sorted(matches, key=_natural_order)
     return found
+
+
+def recordings_among(paths: Sequence[Path]) -> list[Path]:
+    found = sorted(filter(_is_recording, paths), key=_natural_order)
+    return [path for path in found if path.suffix.lower() not in LAST_RESORT] or found
+
+
+def accelerometers(paths: Sequence[Path]) -> list[Path]:
+    """Without the files of a phone's other sensors, and of its other views of the same one."""
+    best: dict[Path, str] = {}
+    names = {path: words_of(path.stem) for path in paths}
+    for wanted in reversed(PHONE_FILES):
+        best |= {path.parent: wanted for path in paths if names[path] == wanted and _has_data(path)}
+    chosen = [
+        path
+        for path in paths
+        if names[path].rstrip("0123456789 ") == best.get(path.parent)
+        or (path.parent not in best and not other_sensor(path.name))
+    ]
+    return chosen or list(paths)
+
+
+def open_each(
+    paths: Sequence[Path], hints: Hints, notes: list[str]
+) -> Iterator[tuple[list[Path], Callable[[], Reader], Reader]]:
+    """Each recording's files, a call that opens it again, and its reader.
+
+    Beside files of acceleration, those of anything else are left out, and named in `notes`.
+    """
+    series = [one for one in paths if not stationxml.recognises(formats.start_of(one))] or paths
+    chosen = accelerometers(series)
+    others = [path.name for path in sorted(set(series) - set(chosen))]
+    still, refusals, moving = [], [], False
+    for file_format, own in group(chosen):
+        opener = partial(_open, file_format, own, hints)
+        try:
+            readers = opener()
+        except NotAcceleration as error:
+            refusals.append(error)
+            continue
+        for reader in readers:
+            again = partial(_first, opener if len(readers) == 1 else partial(list, [reader]))
+            if says_acceleration(reader.inputs) or len(chosen) == len(own) == len(readers) == 1:
+                moving = True
+                yield own, again, reader
+            else:
+                still.append((own, again, reader.name))
+    if not moving and not still:
+        raise refusals[0]
+    if not moving:
+        yield from ((own, again, again()) for own, again, _ in still)
+    others += [name for _, _, name in still if moving]
+    notes += [f"Left out, as another sensor's: {', '.join(others)}."] if others else []
+    notes += [f"Left out {error}" for error in refusals]
+
+
+def _has_data(path: Path) -> bool:
+    """A phone app leaves an empty file for a sensor that the phone lacks. A sheet has no file."""
+    return not path.is_file() or path.stat().st_size > 0
+
+
+def _open(file_format: FileFormat, paths: Sequence[Path], hints: Hints) -> list[Reader]:
+    found = file_format.open(paths, hints)
+    return found if isinstance(found, list) else [found]
+
+
+def _first(opener: Callable[[], list[Reader]]) -> Reader:
+    return opener()[0]
 
 
 def group(paths: Sequence[Path]) -> list[tuple[FileFormat, list[Path]]]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
@@ -10,16 +10,19 @@ import numpy as np
 
 from swaywatch.errors import InputError
 from swaywatch.io.channels import Input
+from swaywatch.io.table.options import TableLayout
 
 CHUNK_VALUES = 2**15
 HEAD_ROWS = 2000
 MAX_COLUMNS = 1024
 MAX_RATE_HZ = 400_000.0
 MIN_VIBRATION_RATE_HZ = 2.0
-# Most 24-bit digitisers of accelerometers are within a factor of two of this.
-LIKELY_COUNT = "2.5e-6 m/s^2"
 
 DateOrder = Literal["dmy", "mdy"]
+
+
+class NotAcceleration(InputError):
+    """A file of something else, such as a spectrum. Among recordings, it is passed over."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +31,7 @@ class Hints:
 
     rate_hz: float | None = None
     date_order: DateOrder | None = None
+    layout: TableLayout = field(default_factory=TableLayout)
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,13 +70,13 @@ class FileFormat:
 
     `recognises` is given a file's first 4,096 bytes. `open` is given a list of one file, or of
     all the files when the format is `joined`, as one that keeps a file for each channel is. It
-    raises `InputError` for a file that it cannot read. `suffixes`, in lower case, pick its files
-    out of a folder.
+    gives a list of readers for a file of several recordings, and raises `InputError` for one that
+    it cannot read. `suffixes`, in lower case, pick its files out of a folder.
     """
 
     suffixes: tuple[str, ...]
     recognises: Callable[[bytes], object]
-    open: Callable[[Sequence[Path], Hints], Reader]
+    open: Callable[[Sequence[Path], Hints], Reader | list[Reader]]
     joined: bool = False
 
 

@@ -3,9 +3,9 @@
 import logging
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import cached_property
 from pathlib import Path
 from threading import Event
 from typing import TYPE_CHECKING, Annotated
@@ -14,9 +14,19 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from swaywatch.errors import InputError
-from swaywatch.io import files
-from swaywatch.io.channels import ChannelEntry, ChannelMap, fold, select_channels
-from swaywatch.io.reader import MAX_RATE_HZ, MIN_VIBRATION_RATE_HZ, DateOrder, Hints, Reader
+from swaywatch.io import calibration, files, units
+from swaywatch.io.channels import (
+    STATE_THE_UNIT,
+    ChannelEntry,
+    ChannelMap,
+    Input,
+    fold,
+    select_channels,
+)
+from swaywatch.io.reader import MAX_RATE_HZ, MIN_VIBRATION_RATE_HZ, Chunk, DateOrder, Hints, Reader
+from swaywatch.io.table.options import parse_layout
+from swaywatch.io.together import side_by_side
+from swaywatch.quantities import QUANTITIES
 from swaywatch.signals import WINDOW_S, Block, Channel
 
 if TYPE_CHECKING:
@@ -25,25 +35,38 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MAX_OVERLAP_S = WINDOW_S
+MAX_WARNINGS = 20
+
+
+class DifferentFiles(InputError):
+    """Files that are each a recording, but do not follow each other as one."""
 
 
 class ReadOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     rate_hz: Annotated[float, Meta(gt=0, le=MAX_RATE_HZ)] | None = None
     unit: str | None = None
     date_order: DateOrder | None = None
+    layout: str | None = None
     channels: tuple[ChannelEntry, ...] | None = None
+
+    @property
+    def hints(self) -> Hints:
+        return Hints(self.rate_hz, self.date_order, parse_layout(self.layout))
 
 
 @dataclass(slots=True)
 class CheckedFile:
     """A file that was checked. One of many is opened again in its turn, to keep memory flat.
 
+    `order` says where each of the recording's channels is in the file's `mapping` (-1: nowhere).
     A node that resumes an undated file knows it by its `identity`, and gives it `placed_s`.
     """
 
     name: str
     open: Callable[[], Reader]
     size: int
+    mapping: ChannelMap
+    order: list[int]
     start_s: float | None = None
     identity: tuple[int, int] | None = None
     placed_s: float | None = None
@@ -59,7 +82,13 @@ class Recording:
         channels: One `Channel` for each column of `samples`.
         rate_hz: The sample rate, of the first file if there are several.
         start_s: The first sample's time in seconds since 1970 UTC, or None without dates.
+        clock_s: The first sample's time by the file's own clock, dated or not, or None.
         paths: The files; none for an array.
+        units: The unit that each channel was recorded in, or None where it is not known.
+        unknown: The names of the channels whose unit is not known. Their samples are the file's
+            own numbers, which give frequencies, but no peak, drift or grade.
+        inputs: Every column of the first file, with `why` it was left out, if it was.
+        notes: Sentences on how the files were read, and on those that were left out.
     """
 
     live = False
@@ -69,24 +98,38 @@ class Recording:
     ) -> None:
         self.origin, self.options, self._place = origin, options, place
         self.paths = tuple(origin) if isinstance(origin, Sequence) else ()
-        self._parts = _parts(origin, Hints(options.rate_hz, options.date_order))
-        for part in self._parts:
-            reader = part.open()
-            if not 0 < reader.rate_hz <= MAX_RATE_HZ:
-                raise InputError(
-                    f"{part.name}: a rate of {reader.rate_hz:.6g} Hz is outside 0 to "
-                    f"{MAX_RATE_HZ:.0f} Hz. Check the rate, or the unit of the time column."
-                )
-            if part is self._parts[0]:
-                mapping = self._select(reader)
+        self._parts: list[CheckedFile] = []
+        self.notes: list[str] = []
+        opened: Iterable[tuple[list[Path], Callable[[], Reader], Reader]]
+        if isinstance(origin, Sequence):
+            opened = files.open_each(origin, options.hints, self.notes)
+        else:
+            opened = [([], lambda: origin, origin)]
+        for paths, again, reader in opened:
+            inputs, mapping = self._select(reader)
+            if not self._parts:
                 self.name: str = name or reader.name
                 self.channels: tuple[Channel, ...] = mapping.channels
                 self.rate_hz: float = reader.rate_hz
-                self._explain(reader, mapping)
-            self._match(reader)
-            part.start_s = reader.start_s
+                self.clock_s: float | None = getattr(reader, "clock_s", reader.start_s)
+                self.inputs, self.columns, self.units = inputs, mapping.columns, mapping.units
+                self.notes += getattr(reader, "notes", ())
+                self._explain(reader)
+            order = self._match(reader, mapping)
+            size = sum(path.stat().st_size for path in paths) or 1
+            self._parts.append(
+                CheckedFile(reader.name, again, size, mapping, order, reader.start_s)
+            )
+            self.units = tuple(
+                unit if place < 0 or mapping.units[place] else None
+                for unit, place in zip(self.units, order, strict=True)
+            )
         if len(self._parts) == 1:
             self._parts[0].open = lambda: reader
+        self.unknown = tuple(
+            c.name for c, u in zip(self.channels, self.units, strict=True) if not u
+        )
+        self._warn()
         if all(part.start_s is not None for part in self._parts):
             self._parts.sort(key=lambda part: part.start_s or 0.0)
         self.start_s = self._parts[0].start_s
@@ -96,6 +139,22 @@ class Recording:
         names = ", ".join(channel.name for channel in self.channels)
         return f"<Recording {self.name}: {names} at {self.rate_hz:g} Hz>"
 
+    @staticmethod
+    def beside(recordings: Sequence["Recording"]) -> "Recording":
+        """Recordings of one time as one, at the fastest rate. Undated ones start together.
+
+        Their channels must have different names. Where one has no data, its channels are NaN.
+        """
+        entries = tuple(
+            ChannelEntry(
+                one.name, one.name, one.floor, one.direction, one.kind, None, one.position_m
+            )
+            for recording in recordings
+            for one in recording.channels
+        )
+        reader = side_by_side([RecordingReader(one) for one in recordings])
+        return Recording(reader, ReadOptions(unit=units.UNKNOWN, channels=entries))
+
     @property
     def dated(self) -> bool:
         return self.start_s is not None
@@ -104,7 +163,8 @@ class Recording:
     def samples(self) -> np.ndarray:
         """All the samples, in memory: shape (samples, channels), in m/s², °C or plain strain.
 
-        A missing value is NaN. A gap in time has no rows, and shows in `times_s`.
+        The `unknown` channels are as the file has them. A missing value is NaN.
+        A gap in time has no rows, and shows in `times_s`.
         """
         rows = [block.samples for block in self.blocks()]
         return np.concatenate(rows) if rows else np.empty((0, len(self.channels)))
@@ -144,13 +204,12 @@ class Recording:
         for part, following in zip(self._parts, [*self._parts[1:], None], strict=True):
             if following is None or following.start_s is None or following.start_s > resume_s:
                 reader = part.open()
-                mapping, order = self._match(reader)
                 start_s = self._start_s(reader, end_s) if part.placed_s is None else part.placed_s
                 if part.identity:
                     part.placed_s = start_s
-                for chunk in reader.chunks(mapping.columns, max(resume_s - start_s, 0.0)):
+                for chunk in reader.chunks(part.mapping.columns, max(resume_s - start_s, 0.0)):
                     self._bytes_read = bytes_before + chunk.done * part.size
-                    samples = self._samples(chunk.samples, mapping, order)
+                    samples = self._samples(chunk.samples, part)
                     whole = Block(self.channels, start_s + chunk.offset_s, chunk.rate_hz, samples)
                     yield whole.since(max(resume_s, end_s) if fast else resume_s)
                     end_s = max(end_s, whole.end_s)
@@ -161,7 +220,7 @@ class Recording:
             return max(end_s, self._origin_s)
         early_s = end_s - reader.start_s
         if early_s > max(MAX_OVERLAP_S, 1 / reader.rate_hz):
-            raise InputError(
+            raise DifferentFiles(
                 f"{reader.name}: starts {early_s:.0f} s before the previous file ends. List "
                 "files that were recorded at the same time as separate sources in a configuration."
             )
@@ -169,18 +228,48 @@ class Recording:
         joins = abs(early_s) < 0.75 / reader.rate_hz and self.rate_hz >= MIN_VIBRATION_RATE_HZ
         return end_s if joins else reader.start_s
 
-    def _samples(self, raw: np.ndarray, mapping: ChannelMap, order: list[int]) -> np.ndarray:
-        samples = mapping.convert(raw)
-        if self.rate_hz >= MIN_VIBRATION_RATE_HZ:
-            with np.errstate(over="ignore"):  # what overflows is infinite, and so a named fault
-                samples = samples.astype(np.float32, copy=False)
-        if order == list(range(len(mapping.columns))):
+    def _samples(self, raw: np.ndarray, part: CheckedFile) -> np.ndarray:
+        mapping, fast = part.mapping, self.rate_hz >= MIN_VIBRATION_RATE_HZ
+        with np.errstate(over="ignore", invalid="ignore"):  # infinity is a named fault
+            samples = mapping.convert(raw, np.float32 if fast else None)
+        self._refuse_impossible(part.name, samples, mapping)
+        if part.order == list(range(len(mapping.columns))):
             return samples
-        return np.column_stack((samples, np.full(len(samples), np.nan, samples.dtype)))[:, order]
+        missing = np.full(len(samples), np.nan, samples.dtype)
+        return np.column_stack((samples, missing))[:, part.order]
 
-    def _select(self, reader: Reader) -> ChannelMap:
-        place = f"{self._place}: {reader.name}" if self._place else reader.name
-        mapping = select_channels(self.options.channels, reader.inputs, place, self.options.unit)
+    def _refuse_impossible(
+        self, name: str, samples: np.ndarray, mapping: ChannelMap, steady: bool = False
+    ) -> None:
+        entries = self.options.channels or [ChannelEntry()] * len(mapping.channels)
+        judged = [
+            place
+            for place, (one, unit) in enumerate(zip(mapping.channels, mapping.units, strict=True))
+            if one.kind == "acceleration" and unit and entries[place].unit != units.UNKNOWN
+        ]
+        some = samples if len(judged) == len(entries) else samples[:, judged]
+        if found := calibration.impossible_size(some, steady):
+            place = judged[found[0]]
+            channel, unit = mapping.channels[place], mapping.units[place]
+            raise calibration.refusal(self._placed(name), channel.name, unit, found[1])
+
+    def _placed(self, name: str) -> str:
+        return f"{self._place}: {name}" if self._place else name
+
+    def _select(self, reader: Reader) -> tuple[tuple[Input, ...], ChannelMap]:
+        """Each file has its own units, and so its own mapping."""
+        place, options = self._placed(reader.name), self.options
+        if not 0 < reader.rate_hz <= MAX_RATE_HZ:
+            raise InputError(
+                f"{place}: a rate of {reader.rate_hz:.6g} Hz is outside 0 to "
+                f"{MAX_RATE_HZ:.0f} Hz. Check the rate, or the unit of the time column."
+            )
+        with np.errstate(all="ignore"):
+            head = calibration.head_of(reader)
+            inputs = calibration.calibrate(reader, head, options.unit)
+            mapping = select_channels(options.channels, inputs, place, options.unit, True)
+            self._refuse_impossible(reader.name, mapping.apply(head), mapping, steady=True)
+            mapping = self._scaled(mapping, inputs, head)
         fast = [one.name for one in mapping.channels if one.kind == "acceleration"]
         if fast and reader.rate_hz < MIN_VIBRATION_RATE_HZ:
             raise InputError(
@@ -188,11 +277,13 @@ class Recording:
                 "to be acceleration. Check the rate and the time's unit; or put the column's unit "
                 "in its heading, such as (microstrain) or (degC), or set its `kind`."
             )
+        return inputs, mapping
+
+    def _scaled(self, mapping: ChannelMap, inputs: Sequence[Input], head: np.ndarray) -> ChannelMap:
+        """Channels in an unknown unit keep the file's numbers."""
         return mapping
 
-    def _match(self, reader: Reader) -> tuple[ChannelMap, list[int]]:
-        """A file's own mapping, and where each of `channels` is in it (-1: nowhere)."""
-        mapping = self._select(reader)
+    def _match(self, reader: Reader, mapping: ChannelMap) -> list[int]:
         names = {fold(one.name): place for place, one in enumerate(mapping.channels)}
         order = [names.get(fold(one.name), -1) for one in self.channels]
         if len(names) < len(mapping.channels) or max(order) < 0:
@@ -204,34 +295,63 @@ class Recording:
         ]
         same_count = len(mapping.channels) == len(self.channels)
         if kinds != expected or len(order) != len(self.channels) or (numbered and not same_count):
-            raise InputError(
+            raise DifferentFiles(
                 f"{reader.name}: its {len(mapping.channels)} channels are not the "
                 f"{len(self.channels)} of {self._parts[0].name}. Use files of one layout, or "
                 "list the columns that they share under `channels`."
             )
-        return mapping, order
+        if extra := [one.name for n, one in enumerate(mapping.channels) if n not in order]:
+            listed = ", ".join(extra)
+            self.notes.append(f"Left out {listed} of {reader.name}, which the first file lacks.")
+        return order
 
-    def _explain(self, reader: Reader, mapping: ChannelMap) -> None:
+    def _explain(self, reader: Reader) -> None:
         given_hz = self.options.rate_hz
         if given_hz is not None and abs(given_hz / reader.rate_hz - 1) > 0.01:
             log.warning(
                 "%s: using the file's own rate of %.6g Hz, not %g Hz.",
                 reader.name, reader.rate_hz, given_hz,
             )  # fmt: skip
-        if mapping.guessed:
-            raw = reader.inputs[mapping.guessed[0]]
-            log.warning(
-                "%s: the unit of %r is not known; taking %s. Frequencies do not depend on it, but "
-                "peak accelerations do: set --unit or `unit`.",
-                reader.name, raw.name, raw.guess,
-            )  # fmt: skip
         unused = [
             raw.name
-            for column, raw in enumerate(reader.inputs)
-            if column not in mapping.columns and not raw.clock and raw.heading
+            for column, raw in enumerate(self.inputs)
+            if column not in self.columns and not raw.clock and raw.heading
         ]
         if unused and self.options.channels is None:
-            log.info("%s: left out %s.", reader.name, ", ".join(unused))
+            log.info("%s: left out %s.", reader.name, ", ".join(dict.fromkeys(unused)))
+
+    def _warn(self) -> None:
+        for note in self.notes[:MAX_WARNINGS]:
+            if note.startswith("Left out"):
+                log.warning("%s: %s", self.name, note)
+        said = [self.options.unit, *(entry.unit for entry in self.options.channels or ())]
+        if self.unknown and units.UNKNOWN not in said:
+            log.warning("%s: %s", self.name, self.unknown_unit)
+
+    @property
+    def unknown_unit(self) -> str:
+        """What follows from the `unknown` channels, and the fix."""
+        return (
+            f"The unit of {', '.join(self.unknown[:8])} is not known, so there are frequencies, "
+            f"but no peak, drift or grade of an earthquake. {STATE_THE_UNIT}"
+        )
+
+
+class RecordingReader:
+    """A recording's samples, as those of a file in SI units."""
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording, self.name = recording, recording.name
+        self.rate_hz, self.start_s = recording.rate_hz, recording.start_s
+        self.inputs = tuple(
+            Input(one.name, one.kind, QUANTITIES[one.kind].si_unit if unit else "raw")
+            for one, unit in zip(recording.channels, recording.units, strict=True)
+        )
+
+    def chunks(self, columns: Sequence[int], skip_s: float = 0.0) -> Iterator[Chunk]:
+        for block in self._recording.blocks():
+            offset_s, done = block.start_s - (self.start_s or 0.0), self._recording.progress()
+            yield Chunk(offset_s, block.rate_hz, block.samples[:, columns], done)
 
 
 def split(block: Block, longest_s: float) -> Iterator[Block]:
@@ -239,14 +359,3 @@ def split(block: Block, longest_s: float) -> Iterator[Block]:
     for row in range(0, len(block.samples), step):
         start_s = block.start_s + row / block.rate_hz
         yield Block(block.channels, start_s, block.rate_hz, block.samples[row : row + step])
-
-
-def _parts(origin: Sequence[Path] | Reader, hints: Hints) -> list[CheckedFile]:
-    if not isinstance(origin, Sequence):
-        return [CheckedFile(origin.name, lambda: origin, 1)]
-    return [
-        CheckedFile(
-            str(paths[0]), partial(kind.open, paths, hints), sum(p.stat().st_size for p in paths)
-        )
-        for kind, paths in files.group(origin)
-    ]

@@ -11,6 +11,7 @@ from swaywatch.acquisition.readers import Readers
 from swaywatch.acquisition.recorded import RecordedBlocks
 from swaywatch.config import Config
 from swaywatch.errors import InputError, SwaywatchError
+from swaywatch.io.channels import unknown_unit
 from swaywatch.mqtt.uplink import Uplink
 from swaywatch.runtime.keeper import Keeper
 from swaywatch.runtime.offsite import uploading
@@ -42,6 +43,8 @@ def forward(
                 "to the node that judges. Start that with `swaywatch run`."
             )
     for source in sources:
+        if unknown := getattr(source, "unknown", ()):  # the node that judges would take it for SI
+            raise unknown_unit(str(config.path), unknown[0])
         if isinstance(source, Resumes):
             source.resume_in(config.state_dir / folder.POSITIONS, keeps=False)
     link, readers = Uplink(config, config.mqtt, sources), Readers(sources, Host())

@@ -22,7 +22,7 @@ from swaywatch.earthquake.event import SeismicEvent
 from swaywatch.earthquake.history import History
 from swaywatch.earthquake.recorder.events import EventRecorder
 from swaywatch.earthquake.trigger.coincidence import LEAD_IN_S
-from swaywatch.signals import WINDOW_S, Window
+from swaywatch.signals import WINDOW_S, Block, Window
 from swaywatch.sources.base import KeepsStrongMotion, Resumes, Source
 from swaywatch.storage import folder
 from swaywatch.storage.accelerograms import EventFolder
@@ -153,13 +153,14 @@ class Acquisition:
             read_from_s = min(read_from_s, shaking_s) - LEAD_IN_S
         self._recorder.will_see_again(-math.inf if read_from_s is None else read_from_s)
         recordings = RecordedBlocks(self._sources, self._stop, read_from_s)
+        unknown = {name for source in self._sources for name in getattr(source, "unknown", ())}
         events: deque[SeismicEvent] = deque()
         for _, block in recordings:
             if block is not None and len(block.samples):
                 unjudged = block if self._resume_s is None else block.since(self._resume_s)
                 if len(unjudged.samples):
                     assembler.add(unjudged, clock)
-                events += self._recorder.feed(block)
+                events += self._recorder.feed(_without(block, unknown) if unknown else block)
             if (horizon_s := recordings.horizon_s) == math.inf:
                 events += self._recorder.close()
             # A live thermometer beside a recording reads at the recording's present.
@@ -229,6 +230,13 @@ class Acquisition:
             return window
         spans = self._recorder.shaken_spans(end_s - WINDOW_S, end_s) or [(0.0, 0.0)]
         return replace(window, shaking=True, spoiled=(*window.spoiled, *spans))
+
+
+def _without(block: Block, unknown: set[str]) -> Block:
+    """A channel in an unknown unit can neither trigger nor measure an earthquake."""
+    kept = [n for n, one in enumerate(block.channels) if one.name not in unknown]
+    channels = tuple(block.channels[n] for n in kept)
+    return replace(block, channels=channels, samples=block.samples[:, kept])
 
 
 def _dated(event: SeismicEvent, calendar: Calendar) -> SeismicEvent:

@@ -43,7 +43,8 @@ class Source(Protocol):
     hold some of the channels, and an empty one says only that time has reached its start. When
     a live source's `blocks` raises or ends, it is called again after a pause.
 
-    A source may also have `problems`, a tuple of sentences for whoever looks after it.
+    A source may also have `problems`, a tuple of sentences for whoever looks after it. A
+    recording may have `unknown`, the names of the channels whose unit is not known.
     """
 
     @property

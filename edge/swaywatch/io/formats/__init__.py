@@ -23,15 +23,22 @@ FORMATS = Registry(
         "wav": "swaywatch.io.formats.wav:FORMAT",
         "miniseed": "swaywatch.io.formats.miniseed:FORMAT",
         "datacast": "swaywatch.io.formats.datacast:FORMAT",
+        "parquet": "swaywatch.io.formats.parquet:FORMAT",
+        "workbook": "swaywatch.io.formats.workbook:FORMAT",
+        "archive": "swaywatch.io.formats.archive:FORMAT",
+        "lines": "swaywatch.io.formats.lines:FORMAT",  # last, as it has no signature
     },
 )
 
 
+def start_of(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(START_BYTES)
+
+
 def format_of(path: Path) -> FileFormat:
     """The first format that recognises the content, else the suffix's, else a text table."""
-    with path.open("rb") as file:
-        start = file.read(START_BYTES)
-    if not start:
+    if not (start := start_of(path)):
         raise InputError(f"{path}: the file is empty. Check that the export finished.")
     by_content = (one for one in known() if one.recognises(start))
     # A damaged file is best explained by the reader of the format that its name claims.

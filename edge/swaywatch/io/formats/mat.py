@@ -7,20 +7,21 @@ import re
 import struct
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from swaywatch.errors import InputError
-from swaywatch.io.reader import MAX_COLUMNS, FileFormat, Hints
-from swaywatch.io.table.matrix import Matrix, is_transposed, table_of
-from swaywatch.io.table.reader import TableReader
+from swaywatch.io.reader import MAX_COLUMNS, FileFormat, Hints, Reader, library_errors
+from swaywatch.io.table.matrix import Matrix, in_memory, is_transposed, open_table
+from swaywatch.io.together import side_by_side
 
 HEADER_BYTES = 128
 MAX_LOADED_BYTES = 2**28
 MAX_DEPTH = 4
+MAX_SET_UPS = 256
+FEWEST_SAMPLES = 256
 
 _COMPRESSED = 15
 # Not `freq` or `sf`, which may as well be a shaker's frequency or a scale factor.
@@ -28,35 +29,49 @@ _RATE = re.compile(r"(fs|sr|rate|sampl(e|ing)(rate|freq(uency)?))(hz)?|fsamp(le)
 _PERIOD = re.compile(r"dt|ts|deltat|timestep|sampl(e|ing)(period|interval|time)")
 
 
-def _open(paths: Sequence[Path], hints: Hints) -> TableReader:
+# A matrix's name, and its set-up's number if it is one of several.
+Variables = Iterator[tuple[str, int | None, Matrix]]
+
+
+def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
     path = paths[0]
     with path.open("rb") as file:
         header = file.read(HEADER_BYTES)
-    with _refusing(path):
-        found = _hdf5(path) if header.startswith(b"MATLAB 7.3") else _classic(path, header)
-        variables = dict(found)
+    with library_errors(path, "MAT"):
+        found = list(_hdf5(path) if header.startswith(b"MATLAB 7.3") else _classic(path, header))
+    rows = max((matrix.rows for _, _, matrix in found), default=0)
+    if rows < 2:
+        raise InputError(f"{path}: holds no numeric array. Save the samples as a plain matrix.")
+    set_ups = {number for _, number, matrix in found if matrix.rows >= min(rows, FEWEST_SAMPLES)}
+    numbers: list[int | None] = [*sorted(one for one in set_ups if one is not None)]
+    return [
+        _set_up(
+            str(path) if number is None else f"{path}, set-up {number + 1}",
+            {name: matrix for name, own, matrix in found if own in (None, number)},
+            hints,
+        )
+        for number in numbers or [None]
+    ]
+
+
+def _set_up(name: str, variables: dict[str, Matrix], hints: Hints) -> Reader:
     rate_hz = None
-    for name, matrix in variables.items():
-        word = re.sub(r"[\W_]", "", name.rpartition(".")[2].casefold())
+    for key, matrix in variables.items():
+        word = re.sub(r"[\W_]", "", key.rpartition(".")[2].casefold())
         if (matrix.rows, len(matrix.headings)) == (1, 1):
             value = float(next(matrix.read([0], 0, 1))[0, 0])
             if value > 0 and (_RATE.fullmatch(word) or _PERIOD.fullmatch(word)):
                 rate_hz = value if _RATE.fullmatch(word) else rate_hz or 1 / value
-    rows = max((matrix.rows for matrix in variables.values()), default=0)
-    if rows < 2:
-        raise InputError(f"{path}: holds no numeric array. Save the samples as a plain matrix.")
-    longest = [one for one in variables.values() if one.rows == rows]
-    return TableReader(table_of(str(path), longest, rate_hz), hints)
-
-
-@contextmanager
-def _refusing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except (InputError, ImportError):
-        raise
-    except Exception as error:  # scipy and h5py raise many kinds on a damaged file
-        raise InputError(f"{path}: not a valid MAT file ({error}). Save it again.") from error
+    longest, *shorter = sorted({one.rows for one in variables.values()}, reverse=True)
+    timed, notes = [], []
+    for rows in (rows for rows in shorter if rows >= FEWEST_SAMPLES):
+        group = {key: one for key, one in variables.items() if one.rows == rows}
+        try:  # with no rate, only one that has its own time opens
+            timed.append(open_table(name, list(group.values()), Hints(), unit=None))
+        except InputError:
+            notes.append(f"Left out, as shorter and with no time of its own: {', '.join(group)}.")
+    matrices = [one for one in variables.values() if one.rows == longest]
+    return side_by_side([open_table(name, matrices, hints, rate_hz, None, notes, None), *timed])
 
 
 def _headings(name: str, width: int) -> tuple[str, ...]:
@@ -65,7 +80,7 @@ def _headings(name: str, width: int) -> tuple[str, ...]:
     return tuple(f"{name}[{column}]" for column in range(min(width, MAX_COLUMNS + 1)))
 
 
-def _classic(path: Path, header: bytes) -> Iterator[tuple[str, Matrix]]:
+def _classic(path: Path, header: bytes) -> Variables:
     from scipy.io import loadmat
 
     if _unpacked_bytes(path, header) > MAX_LOADED_BYTES:
@@ -75,7 +90,7 @@ def _classic(path: Path, header: bytes) -> Iterator[tuple[str, Matrix]]:
         )
     for name, value in loadmat(path, simplify_cells=True).items():
         if not name.startswith("__"):
-            yield from _in_memory(name, value, 0)
+            yield from _in_memory(name, value, None, 0)
 
 
 def _unpacked_bytes(path: Path, header: bytes) -> int:
@@ -93,35 +108,47 @@ def _unpacked_bytes(path: Path, header: bytes) -> int:
     return total
 
 
-def _in_memory(name: str, value: Any, depth: int) -> Iterator[tuple[str, Matrix]]:
-    if isinstance(value, dict) and depth < MAX_DEPTH:
+def _in_memory(name: str, value: Any, set_up: int | None, depth: int) -> Variables:
+    cells = isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object)
+    if depth > MAX_DEPTH:
+        return
+    if isinstance(value, dict):
         for key, inner in value.items():
-            yield from _in_memory(f"{name}.{key}", inner, depth + 1)
-    elif isinstance(value, np.ndarray | int | float) and np.ndim(value) <= 2 and np.size(value):
+            yield from _in_memory(f"{name}.{key}", inner, set_up, depth + 1)
+    elif cells:
+        items = (value if isinstance(value, list) else list(value.flat))[:MAX_COLUMNS]
+        # A cell array of vectors holds channels. One of matrices or structs holds set-ups.
+        channels = set_up is not None or all(np.ndim(one) == 1 for one in items)
+        for n, inner in enumerate(items):
+            place = (f"{name}[{n}]", inner, set_up) if channels else (name, inner, n)
+            yield from _in_memory(*place, depth + 1)
+    elif isinstance(value, np.ndarray | int | float) and np.size(value):
         array = np.atleast_2d(value)
-        if array.dtype.kind in "fiu":
+        if array.ndim == 3 and set_up is None:
+            # The longest side is the time. MATLAB stacks its matrices along the last.
+            array = np.moveaxis(array, int(np.argmax(array.shape)), 0)
+            for n in range(array.shape[2] if array.shape[2] <= MAX_SET_UPS else 0):
+                yield from _in_memory(name, array[:, :, n], n, depth + 1)
+        elif array.ndim == 2 and array.dtype.kind in "fiu":
             array = array.T if is_transposed(*array.shape) else array
-
-            def read(columns: Sequence[int], first: int, step: int) -> Iterator[np.ndarray]:
-                for row in range(first, len(array), step):
-                    yield array[row : row + step, columns]
-
-            yield name, Matrix(len(array), _headings(name, array.shape[1]), read)
+            headings = _headings(name, array.shape[1])
+            yield name, set_up, in_memory(headings, array[:, : len(headings)])
 
 
-def _hdf5(path: Path) -> Iterator[tuple[str, Matrix]]:
+def _hdf5(path: Path) -> Variables:
     import h5py
 
-    def matrix(key: str, shape: tuple[int, int]) -> Matrix:
+    def matrix(key: str, shape: tuple[int, ...], page: tuple[int, ...]) -> Matrix:
         # HDF5 holds MATLAB's matrices transposed.
         by_row = is_transposed(shape[1], shape[0])
         rows, width = shape if by_row else shape[::-1]
 
         def read(columns: Sequence[int], first: int, step: int) -> Iterator[np.ndarray]:
-            with _refusing(path), h5py.File(path, "r") as file:
+            with library_errors(path, "MAT"), h5py.File(path, "r") as file:
                 data = file[key]
                 for row in range(first, rows, step):
-                    part = data[row : row + step] if by_row else data[:, row : row + step].T
+                    some = slice(row, row + step)
+                    part = data[*page, some] if by_row else data[*page, :, some].T
                     yield part[:, columns]
 
         return Matrix(rows, _headings(key.replace("/", "."), width), read)
@@ -130,10 +157,14 @@ def _hdf5(path: Path) -> Iterator[tuple[str, Matrix]]:
         keys: list[str] = []
         file.visit(keys.append)
         for key in keys:
-            item = file[key]
-            numeric = isinstance(item, h5py.Dataset) and item.dtype.kind in "fiu" and item.ndim == 2
-            if numeric and key[0] != "#" and item.attrs.get("MATLAB_class") != b"char":
-                yield key.replace("/", "."), matrix(key, item.shape)
+            item, name = file[key], key.replace("/", ".")
+            numeric = isinstance(item, h5py.Dataset) and item.dtype.kind in "fiu"
+            if not numeric or key[0] == "#" or item.attrs.get("MATLAB_class") == b"char":
+                continue
+            if item.ndim == 2:
+                yield name, None, matrix(key, item.shape, ())
+            elif item.ndim == 3 and len(item) <= MAX_SET_UPS:
+                yield from ((name, n, matrix(key, item.shape[1:], (n,))) for n in range(len(item)))
 
 
 FORMAT = FileFormat((".mat",), re.compile(rb"MATLAB \d").match, _open)

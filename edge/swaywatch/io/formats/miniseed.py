@@ -17,7 +17,7 @@ import numpy as np
 from swaywatch.errors import InputError
 from swaywatch.io.channels import Input
 from swaywatch.io.formats import datacast
-from swaywatch.io.reader import LIKELY_COUNT, Chunk, FileFormat, Hints
+from swaywatch.io.reader import Chunk, FileFormat, Hints
 from swaywatch.io.stationxml import Codes
 from swaywatch.io.traces import Runs, align
 
@@ -193,7 +193,7 @@ def _input(stream: _Stream, name: str, wanted: bool) -> Input:
     if raw.kind and network == SHAKE_NETWORK and not stream.floats:
         return replace(raw, unit="m/s^2")
     raw = replace(raw, kind="acceleration" if wanted else None, scale=1.0)
-    return raw if stream.floats else replace(raw, unit="counts", guess=LIKELY_COUNT)
+    return raw if stream.floats else replace(raw, unit="counts")
 
 
 FORMAT = FileFormat(

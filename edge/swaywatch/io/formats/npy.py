@@ -10,16 +10,15 @@ from tokenize import TokenError
 import numpy as np
 
 from swaywatch.errors import InputError
-from swaywatch.io.reader import MAX_COLUMNS, FileFormat, Hints
-from swaywatch.io.table.matrix import Matrix, is_transposed, table_of
-from swaywatch.io.table.reader import TableReader
+from swaywatch.io.reader import MAX_COLUMNS, FileFormat, Hints, Reader
+from swaywatch.io.table.matrix import Matrix, is_transposed, open_table
 
 log = logging.getLogger(__name__)
 
 MAX_HEADER_BYTES = 2**14
 
 
-def _open(paths: Sequence[Path], hints: Hints) -> TableReader:
+def _open(paths: Sequence[Path], hints: Hints) -> Reader:
     path = paths[0]
     # numpy would set aside as much memory as the header claims to be long.
     with path.open("rb") as whole, io.BytesIO(whole.read(MAX_HEADER_BYTES)) as file:
@@ -45,7 +44,7 @@ def _open(paths: Sequence[Path], hints: Hints) -> TableReader:
         rows = present
     headings = ("",) * min(width, MAX_COLUMNS + 1)
     matrix = _matrix(path, offset, dtype, rows, headings, not by_column)
-    return TableReader(table_of(str(path), [matrix]), hints)
+    return open_table(str(path), [matrix], hints, unit=None)
 
 
 def _matrix(

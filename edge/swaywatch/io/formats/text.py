@@ -1,229 +1,230 @@
 """CSV, TSV and other text tables, as instruments, phones and spreadsheets write them."""
 
+import codecs
+import csv
+import io
 import math
-import os
 import re
-import warnings
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from itertools import chain, zip_longest
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from tempfile import TemporaryDirectory
 
 from swaywatch.errors import InputError
-from swaywatch.io.reader import HEAD_ROWS, FileFormat, Hints
-from swaywatch.io.table import dates
-from swaywatch.io.table.layout import (
-    GROUPED,
-    MAX_LINE_CHARACTERS,
-    NUMBER,
-    SAMPLE_ROWS,
-    Row,
-    find_delimiter,
-    first_data_row,
-    header,
-    is_data,
-    is_missing,
-    is_value,
-    mostly,
-    split_line,
-    stated_rate,
-)
-from swaywatch.io.table.reader import Rows, Table, TableReader
+from swaywatch.io.reader import HEAD_ROWS, FileFormat, Hints, Reader
+from swaywatch.io.table import dates, layout
+from swaywatch.io.table.cells import CellParser
+from swaywatch.io.table.columns import KEY
+from swaywatch.io.table.headings import words_of
+from swaywatch.io.table.layout import MAX_LINE_CHARACTERS, SAMPLE_ROWS, Row, is_value, mostly
+from swaywatch.io.table.shapes import reader_of
+from swaywatch.io.table.table import Rows, Table
 
-CHUNK_CHARACTERS = 2**20
-FEW_LINES = 32
-# In order of preference, each with the codec that also drops its byte-order mark.
-ENCODINGS = {"utf_8": "utf-8-sig", "utf_16": "utf-16", "cp1252": "cp1252", "latin_1": "latin-1"}
-ARCHIVES = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")  # zip and xlsx, gzip, xls
+BLOCK_BYTES = 2**21
+HEAD_BYTES = 2**19
+# A file with a channel on each line is read whole.
+MAX_TRANSPOSED_BYTES, MAX_TRANSPOSED_LINES = 2**24, 64
+# In order of preference.
+ENCODINGS = ("utf_8", "utf_16", "cp1252", "latin_1")
 
 
-class _TextFile:
-    def __init__(self, path: Path, hints: Hints) -> None:
-        self._path = path
+class TextFile:
+    """A file's lines in blocks of bytes, with each line ending in a line feed."""
+
+    def __init__(self, path: Path, name: str = "", keep: object = None) -> None:
+        self.path, self.name, self._keep = path, name or str(path), keep
         with path.open("rb") as file:
             start = file.read(MAX_LINE_CHARACTERS)
-        if start.startswith(ARCHIVES):
+        self._stored = encoding_of(start)
+        self.encoding = "utf_8" if self._stored == "utf_16" else self._stored
+        self._old_mac = b"\n" not in start
+        if "\0" in start[:1000].decode(self._stored, "replace"):
             raise InputError(
-                f"{path}: this is a workbook or an archive. Unpack it, or save as CSV."
+                f"{self.name}: this is neither UTF-8 text nor another format that swaywatch "
+                "reads. Save it as CSV in UTF-8."
             )
-        self._encoding = _encoding(start)
-        lines = next(self._chunks(0), ([], 1.0))[0][:HEAD_ROWS]
-        if "\0" in "\n".join(lines)[:1000]:
-            raise InputError(
-                f"{path}: this is neither UTF-8 text nor NPY, MAT, WAV or miniSEED. "
-                "Save it as CSV in UTF-8."
-            )
-        self._delimiter = find_delimiter(lines)
-        rows = [self._cells(line) for line in lines]
-        self._first_line, self._width = first_data_row(rows, path)
-        data = [row for row in rows[self._first_line :] if any(row)]
-        sample = data[:SAMPLE_ROWS] + data[-SAMPLE_ROWS:]
-        trailing = mostly(lambda cell: not cell, [row[-1] for row in sample])
-        titles = header(rows[: self._first_line], self._width, trailing)
-        if titles is None:
-            self._refuse_narrow_header(rows[: self._first_line], sample)
-            titles = [""] * self._width
-        self._width, self._titles = len(titles), titles
 
-        cells = [[row[n] for row in sample if n < len(row) and row[n]] for n in range(self._width)]
-        stamps = {
-            column: dates.has_date(some[0])
-            for column, some in enumerate(cells)
-            if mostly(dates.is_stamp, some)
-        }
-        self._comma = self._has_decimal_comma(cells)
-        self._sparse: set[int] = set()  # the columns in which empty cells were met
-        self._dates: dict[int, Callable[[str], float]] = {}
-        for column in stamps:
-            written = [row[column] for row in data + self._last_rows() if column < len(row)]
-            order = dates.order_of(written, hints.date_order, f"{path}: column {column}")
-            self._dates[column] = partial(dates.seconds, order=order)
-        words = frozenset(
-            column
-            for column, some in enumerate(cells)
-            if not mostly(lambda cell: bool(re.match(r"\W*\d", cell) or is_missing(cell)), some)
-        )
-        numeric = [n for n in range(self._width) if n in stamps or mostly(is_value, cells[n])]
-        values = self._parse(lines[self._first_line :], numeric, None)
-        head = np.full((len(values), self._width), np.nan)
-        head[:, numeric] = values
-        rate_hz = stated_rate(lines[: self._first_line])
-        self.table = Table(str(path), titles, head, self._read, None, rate_hz, stamps, words)
-
-    def _chunks(self, skip_lines: int) -> Iterator[tuple[list[str], float]]:
-        size = max(self._path.stat().st_size, 1)
-        with self._path.open(encoding=self._encoding, errors="replace") as file:
+    def blocks(
+        self, skip_lines: int = 0, size: int | None = None, longest: int = MAX_LINE_CHARACTERS
+    ) -> Iterator[tuple[bytes, float]]:
+        total = max(self.path.stat().st_size, 1)
+        with self.path.open("rb") as raw:
+            if raw.read(3) != codecs.BOM_UTF8:
+                raw.seek(0)
+            recoded = self._old_mac or self._stored != self.encoding
+            file = io.TextIOWrapper(raw, self._stored, "replace") if recoded else raw
             for _ in range(skip_lines):
-                file.readline()
-            while text := file.read(CHUNK_CHARACTERS):
-                rest = file.readline(MAX_LINE_CHARACTERS)
-                if len(rest) == MAX_LINE_CHARACTERS and "\0" not in text:
+                file.readline(longest)
+            while block := file.read(size or BLOCK_BYTES):
+                rest = file.readline(longest)
+                block += rest  # type: ignore[operator]
+                block = block.encode(self.encoding, "replace") if isinstance(block, str) else block
+                if len(rest) == longest and b"\0" not in block:
                     raise InputError(
-                        f"{self._path}: a line is longer than {MAX_LINE_CHARACTERS} characters. "
-                        "Each row must be one sample, and each column one channel."
+                        f"{self.name}: a line is longer than {longest} characters. If each line "
+                        "is a channel, say so with --layout rows."
                     )
-                lines, text = (text + rest).split("\n"), ""
-                yield lines, os.lseek(file.fileno(), 0, os.SEEK_CUR) / size
+                yield block, raw.tell() / total
 
-    def _last_rows(self) -> list[Row]:
-        with self._path.open("rb") as file:
-            file.seek(max(self._path.stat().st_size - 2000, 0))
-            lines = file.read().decode(self._encoding, "replace").split("\n")
-        return [self._cells(line) for line in lines[1:]]
+    def lines(self, skip_lines: int = 0, longest: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
+        for block, _ in self.blocks(skip_lines, HEAD_BYTES, longest):
+            yield from block.decode(self.encoding, "replace").removesuffix("\n").split("\n")
 
-    def _cells(self, line: str) -> Row:
-        return split_line(line, self._delimiter)
+    def last_lines(self) -> list[str]:
+        with self.path.open("rb") as file:
+            start = file.read(2) if self._stored == "utf_16" else b""
+            file.seek(max(self.path.stat().st_size - 4000, 0) // 2 * 2)
+            return (start + file.read()).decode(self._stored, "replace").splitlines()[1:]
 
-    def _refuse_narrow_header(self, above: Sequence[Row], sample: Sequence[Row]) -> None:
+
+class _TextTable:
+    def __init__(self, file: TextFile, hints: Hints) -> None:
+        self._file, name, skipped = file, file.name, hints.layout.skip
+        block = next(file.blocks(skipped, HEAD_BYTES), (b"", 1.0))[0]
+        lines = block.decode(file.encoding, "replace").split("\n", HEAD_ROWS)[:HEAD_ROWS]
+        delimiter = layout.find_delimiter(lines)
+        first, width = layout.first_data_row(lines, delimiter, name)
+        self._first_line = skipped + first
+        above = [layout.split_line(line, delimiter) for line in lines[:first]]
+        ends = lines[first : first + SAMPLE_ROWS] + lines[first + SAMPLE_ROWS :][-SAMPLE_ROWS:]
+        rows = [(line, layout.split_line(line, delimiter)) for line in ends]
+        sample = [row for line, row in rows if layout.is_data(line, row)] or [rows[0][1]]
+        trailing = mostly(lambda cell: not cell, [row[-1] for row in sample])
+        titles = layout.header(above, width, trailing)
+        if titles is None:
+            self._refuse_narrow_header(above, sample, width, delimiter)
+            titles = [""] * width
+
+        cells = [[row[n] for row in sample if n < len(row) and row[n]] for n in range(len(titles))]
+        stamps = {n: dates.has_date(c[0]) for n, c in enumerate(cells) if mostly(dates.is_stamp, c)}
+        last = file.last_lines()
+        orders = {}
+        for column in stamps:
+            written = cells[column]
+            if dates.either_order(written[0]):
+                all_rows = (layout.split_line(line, delimiter) for line in lines[first:] + last)
+                written = [row[column] for row in all_rows if column < len(row)]
+            orders[column] = dates.order_of(written, hints.date_order, f"{name}: column {column}")
+        words = frozenset(
+            n for n, some in enumerate(cells) if n not in stamps and _is_text(titles[n], some)
+        )
+        padded = bool(re.search(rf" ({re.escape(delimiter or ',')}|\r?$)", lines[first]))
+        comma = self._has_decimal_comma(cells)
+        self._parser = parser = CellParser(
+            name, titles, delimiter, file.encoding, comma, padded, orders, words
+        )
+        head, tail = (
+            parser.parse("\n".join(some).encode(file.encoding, "replace"), range(len(titles)), None)
+            for some in (lines[first:], last[-SAMPLE_ROWS:-1] or lines[first:])
+        )
+        self.table = Table(
+            name, titles, head[0], self._read, None, layout.stated_rate(lines[:first]), stamps,
+            words, parser.labels, tail[0], units=layout.stated_units(lines[:first]),
+        )  # fmt: skip
+
+    def _refuse_narrow_header(
+        self, above: Sequence[Row], sample: Sequence[Row], width: int, delimiter: str | None
+    ) -> None:
         """`0,005,1,25` under `time,roof` is two numbers, and must not be read as four."""
         last = next((row for row in reversed(above) if any(row)), None)
         whole = not any("." in cell for row in sample for cell in row)
-        if last and self._delimiter == "," and whole and 2 * len(last) >= self._width:
+        if last and delimiter == "," and whole and 2 * len(last) >= width > len(last):
             raise InputError(
-                f"{self._path}: line {self._first_line + 1} has {self._width} fields under "
+                f"{self._file.name}: line {self._first_line + 1} has {width} fields under "
                 f"{len(last)} headings, as if commas were both separators and decimal marks. "
-                "Export it with semicolons, or with decimal points."
+                "Export it with semicolons, or with decimal points. If the line above is no "
+                f"header, say so with --layout skip={self._first_line}."
             )
 
     def _has_decimal_comma(self, columns: Sequence[Sequence[str]]) -> bool:
-        numbers = [cell for some in columns for cell in some if NUMBER.fullmatch(cell)]
+        numbers = [cell for some in columns for cell in some if layout.NUMBER.fullmatch(cell)]
         commas = [cell for cell in numbers if "," in cell]
         if len(commas) <= sum("." in cell for cell in numbers):
             return False
-        if all(GROUPED.fullmatch(cell) for cell in commas):
+        if all(layout.GROUPED.fullmatch(cell) for cell in commas):
             raise InputError(
-                f"{self._path}: {commas[0]!r} is ambiguous: the comma could mark decimals or "
+                f"{self._file.name}: {commas[0]!r} is ambiguous: the comma could mark decimals or "
                 "thousands. Export it with decimal points and no thousands separators."
             )
         return True
 
     def _read(self, columns: Sequence[int], skip_rows: int) -> Rows:
         number = self._first_line + 1
-        for lines, done in self._chunks(self._first_line):
+        for block, done in self._file.blocks(self._first_line):
             # A logger that loses power leaves its last row cut short.
-            whole = len(self._cells(lines[-1])) > max(columns)
-            values = self._parse(lines if whole else lines[:-1], columns, number)
-            number += len(lines) - 1
-            lines.clear()  # they take more memory than their numbers
+            last = block[block.rfind(b"\n") + 1 :].decode("latin_1")
+            if last and len(layout.split_line(last, self._parser.delimiter)) <= max(columns):
+                block = block[: -len(last)]
+            values, count = self._parser.parse(block, columns, number)
+            number += count
             values, skip_rows = values[skip_rows:], max(skip_rows - len(values), 0)
             if len(values):
                 yield values, done
 
-    def _parse(self, lines: list[str], columns: Sequence[int], number: int | None) -> np.ndarray:
-        """Rows by `columns`. The first of `lines` is the file's line `number`.
 
-        The parser takes only regular rows, so halving finds the others: comments, footers, a
-        repeated header, and missing values.
-        """
-        # One column stays strict, or a row that is all empty would pass as a sample.
-        sparse = self._sparse - {min(columns, default=0)}
-        converters: Any = dict.fromkeys(sparse, _number_or_nan) | self._dates
-        decimal_comma = self._comma and self._delimiter != ","
-        try:
-            with warnings.catch_warnings(action="ignore", category=UserWarning):
-                return np.loadtxt(
-                    (line.replace(",", ".") for line in lines) if decimal_comma else lines,
-                    delimiter=self._delimiter,
-                    usecols=columns,
-                    converters={n: read for n, read in converters.items() if n in columns},
-                    quotechar='"',
-                    comments=None,
-                    ndmin=2,
-                )
-        except ValueError:
-            if len(lines) <= FEW_LINES:
-                rows = list(self._irregular_rows(lines, columns, number))
-                return np.array(rows).reshape(len(rows), len(columns))
-        half = len(lines) // 2
-        first = self._parse(lines[:half], columns, number)
-        return np.vstack((first, self._parse(lines[half:], columns, number and number + half)))
-
-    def _irregular_rows(
-        self, lines: list[str], columns: Sequence[int], number: int | None
-    ) -> Iterator[list[float]]:
-        for index, line in enumerate(lines):
-            if is_data(line, cells := self._cells(line)):
-                cells += [""] * (self._width - len(cells))
-                yield [self._value(cells[n], n, number and number + index) for n in columns]
-
-    def _value(self, cell: str, column: int, number: int | None) -> float:
-        """With no line `number` to blame, a cell that cannot be read is NaN."""
-        if not cell:
-            self._sparse.add(column)
-        try:
-            if column in self._dates:
-                return self._dates[column](cell)
-            return float((cell.replace(",", ".") if self._comma else cell).replace("−", "-"))
-        except ValueError:
-            if number is None or is_missing(cell):
-                return math.nan
-        title = repr(self._titles[column]) if self._titles[column] else column
-        wanted = (
-            "a date such as 2026-03-31T12:00:00Z" if column in self._dates else "a plain number"
-        )
-        raise InputError(
-            f"{self._path}: line {number}, column {title}: cannot read {cell[:40]!r}. Write "
-            f"{wanted}, leave the cell empty if it is unknown, or remove a row that is no sample."
-        )
+def _is_text(title: str, cells: Sequence[str]) -> bool:
+    """A sensor's name may be `0x68`. Under another heading, that is a spoilt number."""
+    if not cells or mostly(lambda cell: is_value(cell) or layout.is_missing(cell), cells):
+        return False
+    named = KEY.fullmatch(words_of(title))
+    return bool(named) or not mostly(lambda cell: bool(re.match(r"\W*\d", cell)), cells)
 
 
-def _number_or_nan(cell: str) -> float:
-    return float(cell or "nan")
-
-
-def _encoding(start: bytes) -> str:
+def encoding_of(start: bytes) -> str:
     """That of the first line that is not ASCII, so that a damaged byte further on is harmless."""
     from charset_normalizer import from_bytes
 
     line = b"".join(start.lstrip(bytes(range(128))).splitlines()[:1])
     fitting = from_bytes(line, cp_isolation=[*ENCODINGS], threshold=math.inf)
-    return next(codec for name, codec in ENCODINGS.items() if name in [m.encoding for m in fitting])
+    return next(name for name in ENCODINGS if name in [one.encoding for one in fitting])
 
 
-def _open(paths: Sequence[Path], hints: Hints) -> TableReader:
-    return TableReader(_TextFile(paths[0], hints).table, hints)
+def open_rows(
+    name: str, rows: Iterable[Sequence[object]], hints: Hints, notes: Sequence[str] = ()
+) -> Reader:
+    """Read rows of cells as the CSV that they would be saved as, which a scratch file holds.
+
+    The `notes` are taken once all the rows have been.
+    """
+    folder = TemporaryDirectory(prefix="swaywatch-")
+    path = Path(folder.name, "rows.csv")
+    with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
+        csv.writer(file, delimiter=";", lineterminator="\n").writerows([*row, ""] for row in rows)
+    table = _TextTable(TextFile(path, name, folder), hints).table
+    return reader_of(replace(table, notes=tuple(notes)), hints)
+
+
+def _channel_rows(file: TextFile, hints: Hints) -> list[Row] | None:
+    """The lines of a file that has a channel on each: a few lines, of hundreds of values."""
+    stated, size = hints.layout.shape == "rows", file.path.stat().st_size
+    if stated and size > MAX_TRANSPOSED_BYTES:
+        raise InputError(
+            f"{file.name}: a file with a channel on each line is read whole, up to "
+            f"{MAX_TRANSPOSED_BYTES >> 20} MB. Save it with a channel in each column."
+        )
+    if not stated and (hints.layout.shape or size > MAX_TRANSPOSED_BYTES):
+        return None
+    lines = []
+    for line in filter(str.strip, file.lines(hints.layout.skip, MAX_TRANSPOSED_BYTES)):
+        lines.append(line)
+        if len(lines) > MAX_TRANSPOSED_LINES and not stated:
+            return None
+    delimiter = layout.find_delimiter([line[:2000] for line in lines if len(line) > 500] or lines)
+    rows = [layout.split_line(line, delimiter) for line in lines]
+    longest = max(map(len, rows), default=0)
+    return rows if stated or longest > 256 else None
+
+
+def _open(paths: Sequence[Path], hints: Hints) -> Reader:
+    file = TextFile(paths[0])
+    if rows := _channel_rows(file, hints):
+        longest = max(map(len, rows))
+        titles = [[" ".join(row)] for row in rows if 2 * len(row) <= longest]
+        turned = zip_longest(*(row for row in rows if 2 * len(row) > longest), fillvalue="")
+        plain = replace(hints, layout=replace(hints.layout, shape="columns", skip=0))
+        return open_rows(file.name, chain(titles, [()], turned), plain)
+    return reader_of(_TextTable(file, hints).table, hints)
 
 
 # A table has no signature. It is what no other format recognises.

@@ -22,7 +22,6 @@ class WavReader:
         self.name, self._path = str(path), path
         with self._open() as file:
             self.rate_hz, self._frames, width = float(file.samplerate), file.frames, file.channels
-            whole_numbers = file.subtype.startswith("PCM")
         if self._frames == 0:
             raise InputError(f"{path}: holds no samples. Check that the recording finished.")
         scales = digiducer.scales(_riff_chunk(path, b"CAL1").decode("ascii", "replace"))
@@ -34,8 +33,7 @@ class WavReader:
                 for name, scale in zip("AB"[:width], scales, strict=False)
             )
         else:
-            unit, guess = ("full scale", "m/s^2") if whole_numbers else (None, None)
-            self.inputs = tuple(Input(f"ch{n}", unit=unit, guess=guess) for n in range(width))
+            self.inputs = tuple(Input(f"ch{n}", unit="full scale") for n in range(width))
 
     def chunks(self, columns: Sequence[int], skip_s: float = 0.0) -> Iterator[Chunk]:
         row = min(int(skip_s * self.rate_hz), self._frames - 1)

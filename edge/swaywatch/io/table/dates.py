@@ -32,6 +32,10 @@ def has_date(cell: str) -> bool:
     return found is not None and found["date"] is not None
 
 
+def either_order(cell: str) -> bool:
+    return _EITHER_ORDER.match(cell) is not None
+
+
 def seconds(cell: str, order: DateOrder = "dmy") -> float:
     """Seconds since 1970, or since midnight for a time alone. Raises ValueError."""
     cell = cell.strip()

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from pathlib import Path
+from itertools import islice
 
 from swaywatch.errors import InputError
 from swaywatch.io.table import dates, headings
@@ -15,7 +15,14 @@ SAMPLE_ROWS = 40
 NUMBER = re.compile(r"[-+−]?(\d+([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?")
 GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _MISSING = re.compile(r"|[-+]?(nan|inf(inity)?)|n/?a|null|none|-+|\?|#[a-z/0]+[!?]?", re.IGNORECASE)
-_AGGREGATES = {"", "smp", "avg", "min", "max", "tot"}  # the last header row of a Campbell logger
+_UNITS = re.compile(
+    r"""(?: \bunits? (?:\ of\ \w+)?
+          | \b(?:acceleration\w*|data|values) [\w ]*? \ in (?:\ units\ of)? )
+        [\s:=,;"(\[]+ (?P<unit> (?:\d*\.?\d+(?:e-?\d+)?\ ?)? [^\s,;")\]]+ )
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
+_HEADER_LABEL = re.compile(r"\W*((headers?|columns?|fields?|format)\W*|.*:)", re.IGNORECASE)
 _RATE = re.compile(
     r"""\b(?: sampl\w*[ _]?(?:rate|freq\w*) | (?:output|data)[ _]?rate | fs
             | (?<![a-z]\ )rate(?:_hz)? )\b          # but not a `baud rate`
@@ -52,7 +59,7 @@ def is_value(cell: str) -> bool:
 def is_data(line: str, cells: Row) -> bool:
     """Empty rows, comments, footers and a repeated header hold no sample."""
     if any(is_value(cell) for cell in cells):
-        return not re.match(r"\s*(#[^A-Z]|%|//)", line)
+        return not re.match(r"\s*(#[^A-Z]|%|//|;[A-Za-z ][^;]*$)", line)
     return any(cells) and all(
         is_missing(cell) or re.match(r"\W*\d[\d.,]*( |$)", cell) for cell in cells
     )
@@ -80,9 +87,10 @@ def find_delimiter(lines: Sequence[str]) -> str | None:
     return ";" if single and mostly(lambda line: bool(NUMBER.fullmatch(line)), sample) else ","
 
 
-def first_data_row(rows: Sequence[Row], path: Path) -> tuple[int, int]:
-    """The index of the first row of data, and the number of columns."""
-    sample = [row for row in rows if any(map(is_value, row))][-SAMPLE_ROWS:]
+def first_data_row(lines: Sequence[str], delimiter: str | None, path: str) -> tuple[int, int]:
+    """The index of the first line of data, and the number of columns."""
+    from_end = (split_line(line, delimiter) for line in reversed(lines))
+    sample = list(islice((row for row in from_end if any(map(is_value, row))), SAMPLE_ROWS))
     if not sample:
         raise InputError(
             f"{path}: found no rows of numbers. A table needs one row for each sample; "
@@ -93,7 +101,7 @@ def first_data_row(rows: Sequence[Row], path: Path) -> tuple[int, int]:
     numeric = [n for n in range(width) if mostly(is_value, [row[n] for row in sample])]
 
     def is_sample(row: Row) -> bool:
-        if not numeric or len(row) <= numeric[-1] or row[0].startswith(("# ", "%")):
+        if not numeric or len(row) <= numeric[-1] or row[0].startswith(("# ", "%", ";")):
             return False
         cells = [row[column] for column in numeric]
         values = [cell for cell in cells if is_value(cell)]
@@ -103,34 +111,59 @@ def first_data_row(rows: Sequence[Row], path: Path) -> tuple[int, int]:
         # One spoilt cell does not make a header of a row of measurements.
         return len(values) > 1 and not all(value.isdigit() for value in values)
 
+    rows = (split_line(line, delimiter) for line in lines)
     first = next((index for index, row in enumerate(rows) if is_sample(row)), None)
     if first is None:
         raise InputError(
             f"{path}: found no table of numbers. Separate the columns with commas, semicolons "
             "or tabs, with the same number of them in each row."
         )
+    while _counts_what_follows([split_line(line, delimiter) for line in lines[first : first + 12]]):
+        first += 1
     return first, width
+
+
+def _counts_what_follows(rows: Sequence[Row]) -> bool:
+    """Whether the first row is the number of samples, as in `5000 0.02` above `0.02 -3.2E-04`."""
+    count, *rest = (row[0].replace(",", ".") if row else "" for row in rows)
+    if not (count.isdecimal() and len(rest := list(filter(NUMBER.fullmatch, rest))) > 8):
+        return False
+    sizes = [abs(float(cell.replace("−", "-"))) for cell in rest]
+    return float(count) > max(50, 20 * max(sizes)) and any(size % 1 for size in sizes)
 
 
 def header(above: Sequence[Row], width: int, trailing: bool) -> Row | None:
     """The headings, joined with the row of units below them if there is one."""
     rows = [[headings.normalise(cell) for cell in row] for row in above if any(row)]
-    if rows and len(rows) > 2 and {cell.casefold() for cell in rows[-1]} <= _AGGREGATES:
-        rows.pop()
-    rows = [_uncommented(row) for row in rows[-2:]]
+    if campbell := [n for n, row in enumerate(rows[:-2]) if row[0] == "TOA5"]:
+        # Below its first line are the names, the units, and how each value was processed.
+        return _with_units(*rows[campbell[-1] + 1 : campbell[-1] + 3])
+    rows = [_uncommented(row, width) for row in rows[-2:]]
     # A column with no heading is a `trailing` separator's, or else an index or a date in front.
     rows = [row for row in rows if len(row) >= max(width - 1, 1)]
     rows = [row if len(row) >= width else [*row, ""] if trailing else ["", *row] for row in rows]
     if not rows or not any(rows[-1][1:] if width > 2 else rows[-1]):
         return None
+    if any(NUMBER.fullmatch(cell) and not cell.isdecimal() for cell in rows[-1]):
+        return None  # a line of settings, such as `16000 0.0100 NPTS, DT`
     last = [cell.strip("()[]") for cell in rows[-1]]
     stated = [cell for cell in last if cell.strip("-")]
     if len(rows) == 2 and (not stated or mostly(headings.is_unit, stated)):
-        return [
-            f"{name} ({unit})" if headings.is_unit(unit) and not headings.split(name).unit else name
-            for name, unit in zip(rows[0], last + [""] * len(rows[0]), strict=False)
-        ]
+        return _with_units(rows[0], last)
     return rows[-1]
+
+
+def _with_units(names: Row, units: Row) -> Row:
+    return [
+        f"{name} ({unit})" if headings.is_unit(unit) and not headings.split(name).unit else name
+        for name, unit in zip(names, units + [""] * len(names), strict=False)
+    ]
+
+
+def stated_units(above: Sequence[str]) -> tuple[str, ...]:
+    """The units in lines such as `Units: g`, or `Acceleration in cm/s^2`."""
+    found = (one["unit"].rstrip(".") for line in above for one in _UNITS.finditer(line[:1000]))
+    return tuple(unit for unit in map(headings.normalise, found) if headings.is_unit(unit))
 
 
 def stated_rate(above: Sequence[str]) -> float | None:
@@ -142,7 +175,10 @@ def stated_rate(above: Sequence[str]) -> float | None:
     return None
 
 
-def _uncommented(row: Row) -> Row:
-    if row[0] in ("#", "%") and len(row) > 1:
+def _uncommented(row: Row, width: int) -> Row:
+    """Without a comment's mark, or a label as in `;Headers, time, x`."""
+    if (row[0] in ("#", "%") and len(row) > 1) or (
+        len(row) > width and _HEADER_LABEL.fullmatch(row[0])
+    ):
         return row[1:]
-    return [row[0].lstrip("#% "), *row[1:]]
+    return [row[0].lstrip("#%; "), *row[1:]]

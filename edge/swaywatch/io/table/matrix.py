@@ -1,13 +1,15 @@
 """Tables that are stored as matrices of numbers, read a few rows at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from swaywatch.errors import InputError
+from swaywatch.io import units
 from swaywatch.io.reader import HEAD_ROWS, MAX_COLUMNS, Hints, Reader, chunk_rows
-from swaywatch.io.table.reader import Rows, Table, TableReader
+from swaywatch.io.table.shapes import reader_of
+from swaywatch.io.table.table import Rows, Table
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,12 +39,14 @@ def open_table(
     rate_hz: float | None = None,
     start_s: float | None = None,
     notes: Sequence[str] = (),
+    unit: str | None = units.UNKNOWN,
 ) -> Reader:
-    """Read matrices of one length as a table: their headings tell the time, kinds and units."""
-    reader = TableReader(table_of(name, matrices, rate_hz), hints)
-    reader.start_s = start_s if reader.start_s is None else reader.start_s
-    reader.notes += tuple(notes)
-    return reader
+    """Read matrices of one length as a table: their headings tell the time, kinds and units.
+
+    `unit` is that of acceleration whose heading has none. None is m/s², by the format's custom.
+    """
+    table = table_of(name, matrices, rate_hz)
+    return reader_of(replace(table, start_s=start_s, notes=tuple(notes), unit=unit), hints)
 
 
 def table_of(name: str, matrices: Sequence[Matrix], rate_hz: float | None = None) -> Table:
@@ -70,7 +74,8 @@ def table_of(name: str, matrices: Sequence[Matrix], rate_hz: float | None = None
 
     head, _ = next(read(range(len(owners)), 0, HEAD_ROWS))
     titles = [one.headings[column] for one, column in owners]
-    return Table(name, titles, head.astype(np.float64), read, rows, rate_hz)
+    tail, _ = next(read(range(len(owners)), rows - 1))
+    return Table(name, titles, head.astype(np.float64), read, rows, rate_hz, tail=tail)
 
 
 def is_transposed(rows: int, columns: int) -> bool:

@@ -43,6 +43,8 @@ def rate_of(times_s: np.ndarray) -> float | None:
 
 def _longest_step(steps: np.ndarray) -> float:
     """The longest step between stamps that is usual in this file, and so no gap."""
+    if len(steps) and (longest := float(steps.max())) < 1.001 * steps.min():
+        return 1.5 * longest  # even stamps, which are the commonest, need no sorting
     forward = steps[steps > 0]
     if len(forward) == 0:
         return np.inf
@@ -95,7 +97,8 @@ class Timestamps:
             raise InputError(
                 f"{self._place}: the time goes back by {-steps[row]:.6g} s at data row "
                 f"{self._rows + row + 1}. Sort the rows by time, write local times with their UTC "
-                "offset, or split the file there."
+                "offset, or split the file there. If each sensor has rows of its own, name the "
+                "column that tells them apart: --layout by=COLUMN."
             )
 
     def _stays_late(self, times_s: np.ndarray, row: int, before_s: float) -> bool:

@@ -1,0 +1,159 @@
+"""What each column of a table holds, going by its heading, its first values and the file's name."""
+
+import re
+from collections.abc import Collection
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from swaywatch.io import units
+from swaywatch.io.channels import Input
+from swaywatch.io.table.clock import is_ramp
+from swaywatch.io.table.headings import (
+    NAMES,
+    OTHER_UNITS,
+    SECONDS,
+    UNCALIBRATED,
+    Heading,
+    words_of,
+)
+from swaywatch.io.table.table import Table
+from swaywatch.io.table.timestamps import ENOUGH_ROWS
+from swaywatch.quantities import Kind, is_gauge
+
+# Headings of the column that says whose row it is, and of those that repeat a setting.
+KEY = re.compile(
+    r"(\w+ )?(sensor|device|dev|node|station|channel|chan|ch|axis|component|imu|id|addr|address"
+    r"|mac|name|type|floor|level|location|topic|field|tag)( ?(id|name|no|nr|num|number|type))?"
+)
+RATE = re.compile(r"(fs|sr|odr|rate|sampl(e|ing) ?(rate|freq(uency)?))( ?hz)?|fsamp(le)?")
+_UNIT = re.compile(r"(\w+ )?units?")
+_CHIP = re.compile(r"\b(chip|cpu|die|board|imu|internal|device|battery|logger|panel|ptemp)\b")
+_DERIVED = re.compile(r"\b(abs|absolute|magnitude|norm|resultant|gravity)\b|^(a ?t|tg ?f)$")
+_OTHERS = {
+    "a rotation": r"gyr\w*|g ?[xyz]|gy [xyz]|w[xyz]|euler|quat\w*|roll|pitch|yaw|angle|angular"
+    r"|rot|rotation|orientation|heading|azimuth",
+    "a magnetic field": r"m[xyz]|b[xyz]|mag|magn|magnet\w*|compass",
+    "a velocity": r"vel|velocity|speed|geophone|seismometer|v[xyz]|[ehbs]h[enz]",
+    "a displacement": r"disp|displ|displacement|lvdt|deflection",
+    "a voltage": r"v?batt?\w*(?<!bath)(?<!bathroom)|volt\w*|vcc|vdd|vin|supply",
+    "a spectrum": r"psd|asd|fft|spectrum",
+    "a counter or a label": r"counter|index|idx|id|seq|sequence|packet|record|row|status|flag"
+    r"|marker|label|unnamed|^(no|samples?|count)$",
+    "another quantity": r"pressure|humidity|rh|wind|rain|lat|latitude|lon|longitude|altitude"
+    r"|accuracy|rssi|lux|force|^(dt|delta t|interval)$",
+}
+_OTHER = {why: re.compile(rf"\b({words})\b") for why, words in _OTHERS.items()}
+# Phone apps name a file for its sensor, and head its columns x, y and z whatever they hold.
+_OTHER_SENSOR = re.compile(
+    r"\b(gyro|gyroscope|magnetometer|geophone)\b|^(gravity|orientation|rotation( vector)?|compass"
+    r"|magnetic field|barometer|location|light|microphone|battery|proximity|pedometer|metadata"
+    r"|annotation)( uncalibrated)?[ \d]*$"
+)
+_SENSOR_LOGGER = ("accelerometer", "total acceleration")
+
+
+def other_sensor(name: str) -> str | None:
+    """The sensor that a file is named for, if that is no accelerometer."""
+    words = words_of(Path(name).stem)
+    found = _OTHER_SENSOR.search(words)
+    return found[0] if found and not NAMES["acceleration"].search(words) else None
+
+
+def setting(table: Table, column: int) -> str | None:
+    """The value of a column that repeats the same one in each row."""
+    values = table.values(column)
+    return table.label(column, values[0]) if len(values) and not np.ptp(values) else None
+
+
+def describe(table: Table, clocks: Collection[int]) -> tuple[Input, ...]:
+    headings = table.headings
+    found = [_stated(table, column, one, column in clocks) for column, one in enumerate(headings)]
+
+    # An `absolute acceleration` is derived from the axes beside it only if there are any.
+    if not says_acceleration(found) and not any(one.words in ("x", "y", "z") for one in headings):
+        found = [raw if raw.default else replace(raw, default=True, why="") for raw in found]
+    # A plain name such as `roof` is acceleration, unless other columns say that they are.
+    if says_acceleration(found) or not table.plain:
+        plain: Input = Input("", None, why="other columns are headed as acceleration")
+    elif sensor := other_sensor(table.name):
+        plain = Input("", None, why=f"the file's name says {sensor}")
+    else:
+        plain = Input("")
+    found = [
+        raw if raw.kind or raw.why else replace(raw, kind=plain.kind, why=plain.why)
+        for raw in found
+    ]
+    stated = _stated_units(table, headings)
+    found = [raw if raw.unit or raw.clock else _with_unit(raw, stated, table) for raw in found]
+    names = [raw.name for raw in found if raw.kind]
+    return tuple(
+        replace(raw, name=f"{raw.name} {column}") if raw.kind and names.count(raw.name) > 1 else raw
+        for column, raw in enumerate(found)
+    )
+
+
+def says_acceleration(inputs: Collection[Input]) -> bool:
+    return any(raw.kind == "acceleration" and raw.default for raw in inputs)
+
+
+def _stated(table: Table, column: int, heading: Heading, clock: bool) -> Input:
+    """With neither a `kind` nor a `why`, it has a plain name."""
+    raw = Input(heading.name or f"ch{column}", None, heading.unit, heading=heading.text)
+    if clock:
+        return replace(raw, clock=True, why="a time")
+    if column in table.words:
+        return replace(raw, unit="text", why="text")
+    words, simple = heading.words, units.simplify(heading.unit or "")
+    other = next((why for why, pattern in _OTHER.items() if pattern.search(words)), "")
+    kind: Kind | None = None
+    if unit := units.parse(heading.unit or ""):
+        gauss = unit.kind == "acceleration" and re.search(r"\b(mag|magnet\w*)\b", words)
+        percent = simple == "%" and not NAMES["strain"].search(words)
+        kind = None if gauss or percent or other == "a spectrum" else unit.kind
+    elif not OTHER_UNITS.fullmatch(simple) and simple not in SECONDS:
+        named = (k for k, name in NAMES.items() if name.search(words))
+        kind = next((k for k in named if is_gauge(k) or not other), None)
+    if kind == "temperature" and _CHIP.search(words):
+        kind = "chip_temperature"
+    if _DERIVED.search(words):
+        raw = replace(raw, default=False, why="derived from the axes")
+    if kind:
+        return replace(raw, kind=kind)
+    if heading.unit and simple not in UNCALIBRATED:
+        return replace(raw, why=f"{other}, in {heading.unit}".removeprefix(", "))
+    return replace(raw, why=other or _unmeasured(table, column, words))
+
+
+def _unmeasured(table: Table, column: int, words: str) -> str:
+    values = table.values(column)
+    if len(values) == 0:  # an array's column is a channel, though a dead one
+        return "" if table.unit is None else "empty"
+    # A few readings of strain may rise evenly by chance. Hundreds are a count or a time.
+    if is_ramp(values) and (len(values) >= ENOUGH_ROWS or np.median(np.diff(values)) == 1):
+        return "a counter or a label"
+    if (KEY.fullmatch(words) or RATE.fullmatch(words)) and setting(table, column):
+        return "a setting"
+    return ""
+
+
+def _stated_units(table: Table, headings: list[Heading]) -> list[str]:
+    stated = list(table.units)
+    for column, heading in enumerate(headings):
+        if _UNIT.fullmatch(heading.words) and column in table.words:
+            stated.append(setting(table, column) or "")
+    # Sensor Logger states its units in its manual alone.
+    logger = "seconds_elapsed" in table.titles and words_of(Path(table.name).stem) in _SENSOR_LOGGER
+    return [*stated, "m/s^2"] if logger else stated
+
+
+def _with_unit(raw: Input, stated: list[str], table: Table) -> Input:
+    kind = (raw.kind or "").removeprefix("chip_")
+    suited = {unit: text for text in stated if (unit := units.parse(text)) and unit.kind == kind}
+    if len(suited) == 1:
+        return replace(raw, unit=next(iter(suited.values())))
+    if kind not in ("acceleration", ""):
+        return raw
+    counts = (text for text in stated if kind and units.simplify(text) in UNCALIBRATED)
+    return replace(raw, unit=next(counts, table.unit))

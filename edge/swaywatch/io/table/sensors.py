@@ -1,0 +1,134 @@
+"""Tables with a row for each sensor or axis, and a column that says whose row it is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from swaywatch.errors import InputError
+from swaywatch.io.reader import HEAD_ROWS, Hints
+from swaywatch.io.table.clock import clock_columns
+from swaywatch.io.table.columns import KEY, describe, says_acceleration
+from swaywatch.io.table.headings import Heading
+from swaywatch.io.table.table import Rows, Table
+
+MAX_SENSORS = 64  # the file is read once for each
+FEWEST_ROWS = 4
+
+
+@dataclass(slots=True)
+class _SensorRows:
+    last: np.ndarray
+    first: list[np.ndarray] = field(default_factory=list)
+    count: int = 0
+
+
+def by_sensor(table: Table, hints: Hints) -> list[Table]:
+    """A table for each sensor, or the table itself."""
+    keys = [table.column(name) for name in hints.layout.by]
+    if not keys and not hints.layout.shape:
+        keys = [n for n, one in enumerate(table.headings) if _is_key(table, n, one)]
+    if not keys:
+        return [table]
+    sensors = _scan(table, keys)
+    parts = [_own_rows(table, keys, key, np.vstack(one.first)) for key, one in sensors.items()]
+    if not parts or not (hints.layout.by or _simultaneous(parts, sensors, hints)):
+        return [table]
+
+    def measured(part: Table) -> bool:
+        return any(raw.kind and raw.default for raw in describe(part, clock_columns(part, hints)))
+
+    # Beside rows that say that they are acceleration, a plain name is not.
+    named = [replace(part, plain=False) for part in parts]
+    if any(says_acceleration(describe(part, ())) for part in named):
+        parts = named
+    kept = [part for part in parts if measured(part)] or parts[:1]
+    note = f"Column {' and '.join(map(table.title, keys))} tells the sensors' rows apart."
+    left = [
+        _label(table, keys, key)
+        for key, part in zip(sensors, parts, strict=True)
+        if not any(part is one for one in kept)
+    ]
+    note += f" Left out, as no acceleration: {', '.join(left)}." if left else ""
+    return [replace(part, notes=(*table.notes, note)) for part in kept]
+
+
+def _is_key(table: Table, column: int, heading: Heading) -> bool:
+    """It has a few values, and is headed as a sensor's name, or they take turns."""
+    values = table.values(column)
+    if heading.unit or column in table.stamps or len(values) < FEWEST_ROWS or (values % 1).any():
+        return False
+    count = len(np.unique(values))
+    if count > min(MAX_SENSORS, len(values) / 2):
+        return False
+    if KEY.fullmatch(heading.words):
+        # Each sensor's rows may also lie together, one sensor after the other.
+        last = () if table.tail is None else table.tail[:, column]
+        return count > 1 or any(value != values[0] for value in last if np.isfinite(value))
+    if count == 1 or np.mean(values[count:] == values[:-count]) < 0.9:
+        return False
+    if np.mean(np.diff(values) != 0) < 0.9:
+        return False
+    # A counter within each packet takes turns too, but its rows run on from each other.
+    others = np.delete(table.head, column, axis=1)
+    others = others[:, np.isfinite(others).all(axis=0)]
+    next_row, next_turn = (np.abs(others[lag:] - others[:-lag]).mean(axis=0) for lag in (1, count))
+    return column in table.words or bool((next_turn < 0.8 * next_row).any())
+
+
+def _scan(table: Table, keys: Sequence[int]) -> dict[tuple[float, ...], _SensorRows]:
+    found: dict[tuple[float, ...], _SensorRows] = {}
+    for rows, _ in table.read(range(len(table.titles)), 0):
+        rows = rows[np.isfinite(rows[:, keys]).all(axis=1)]
+        while len(rows):
+            key = tuple(rows[0, keys].tolist())
+            mine = (rows[:, keys] == key).all(axis=1)
+            own, rows = rows[mine], rows[~mine]
+            sensor = found.setdefault(key, _SensorRows(own[-1]))
+            if sensor.count < HEAD_ROWS:
+                sensor.first.append(own[: HEAD_ROWS - sensor.count].astype(np.float64))
+            sensor.last, sensor.count = own[-1].copy(), sensor.count + len(own)
+            if len(found) > MAX_SENSORS:
+                raise InputError(
+                    f"{table.name}: column {table.title(keys[0])} names over {MAX_SENSORS} "
+                    "sensors. If all rows are one sensor's, say so with --layout columns."
+                )
+    # A garbled name is no sensor.
+    return {key: one for key, one in found.items() if one.count >= FEWEST_ROWS}
+
+
+def _simultaneous(
+    parts: Sequence[Table], sensors: dict[tuple[float, ...], _SensorRows], hints: Hints
+) -> bool:
+    """A name that changes while the time goes on marks a stage of one recording."""
+    clocks = [n for n in clock_columns(parts[0], hints) if np.ptp(np.r_[parts[0].values(n), 0])]
+    if len(parts) < 2 or not clocks:
+        return len(parts) > 1
+    first, second = list(sensors.values())[:2]
+    return any(second.first[0][0, column] < first.last[column] for column in clocks)
+
+
+def _label(table: Table, keys: Sequence[int], key: Sequence[float]) -> str:
+    return " ".join(map(table.label, keys, key))
+
+
+def _own_rows(table: Table, keys: Sequence[int], key: tuple[float, ...], head: np.ndarray) -> Table:
+    def read(columns: Sequence[int], row: int) -> Rows:
+        for values, done in table.read([*columns, *keys], 0):
+            own = values[(values[:, len(columns) :] == key).all(axis=1), : len(columns)]
+            if len(own) > row:
+                yield own[row:], done
+            row = max(row - len(own), 0)
+
+    label = _label(table, keys, key)
+    titles = [
+        one.text
+        if one.is_time or column in (*keys, *table.words, *table.stamps) or not one.text
+        else f"{label} {one.text}"
+        for column, one in enumerate(table.headings)
+    ]
+    names = frozenset(keys) - table.words
+    titles = [
+        "id" if column in names and not title else title for column, title in enumerate(titles)
+    ]
+    return replace(table, titles=titles, head=head, read=read, rows=None, tail=None)

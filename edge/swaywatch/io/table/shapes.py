@@ -1,0 +1,134 @@
+"""Tables that are not one row for each sample: spectra, wrapped lines, and several clocks."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from swaywatch.errors import InputError
+from swaywatch.io import units
+from swaywatch.io.reader import MAX_COLUMNS, Hints, NotAcceleration, Reader
+from swaywatch.io.table.clock import clock_columns
+from swaywatch.io.table.columns import describe, says_acceleration
+from swaywatch.io.table.headings import GARBLED_UNIT
+from swaywatch.io.table.reader import TableReader
+from swaywatch.io.table.sensors import by_sensor
+from swaywatch.io.table.table import Rows, Table
+from swaywatch.io.together import side_by_side
+
+_FREQUENCY = re.compile(r"\b(freq\w*|frecuencia|fr.quence|hz|period)\b|^f$")
+
+
+def reader_of(table: Table, hints: Hints) -> Reader:
+    if len(table.titles) > MAX_COLUMNS:
+        raise InputError(
+            f"{table.name}: {len(table.titles)} columns, but the limit is {MAX_COLUMNS}. "
+            "If each line is a channel, say so with --layout rows."
+        )
+    if garbled := next(filter(GARBLED_UNIT.search, table.titles), None):
+        raise InputError(
+            f"{table.name}: the unit in the heading {garbled!r} is garbled. Save the file as "
+            "UTF-8, or spell the unit in plain letters, such as degF, ug or m/s^2."
+        )
+    _refuse_spectrum(table)
+    parts = [part for own in by_sensor(table, hints) for part in _by_clock(own, hints)]
+    return side_by_side([TableReader(_unwrapped(part, hints), hints) for part in parts])
+
+
+def _refuse_spectrum(table: Table) -> None:
+    """A spectrum has rising frequencies or periods where a recording has its time."""
+    for column, heading in enumerate(table.headings[:2]):
+        hertz = units.simplify(heading.unit or "") in ("hz", "khz")
+        if hertz or _FREQUENCY.search(heading.words):
+            steps = np.diff(table.values(column))
+            if len(steps) and (steps > 0).all():
+                raise NotAcceleration(
+                    f"{table.name}: this is a spectrum, against {table.title(column)}, and no "
+                    "recording. Export the acceleration against time."
+                )
+        elif heading.is_time or column in table.stamps:
+            return
+
+
+def _moving(table: Table, clocks: Sequence[int]) -> list[int]:
+    return [n for n, raw in enumerate(describe(table, clocks)) if says_acceleration([raw])]
+
+
+def _by_clock(table: Table, hints: Hints) -> list[Table]:
+    """`time a, a, time b, b` is two tables. Each clock serves the columns that follow it."""
+    clocks = clock_columns(table, hints)
+    starts = [column for column in clocks if column - 1 not in clocks]
+    if len(starts) < 2 or hints.layout.time:
+        return [table]
+    moving = _moving(table, clocks)
+    edges = list(pairwise([*starts, len(table.titles)]))
+    starts = [first for first, last in edges if any(first < column < last for column in moving)]
+    if len(starts) < 2:
+        return [table]
+    table = replace(table, notes=(*table.notes, "Each channel is read by its own clock."))
+    ranges = [range(*ends) for ends in pairwise([0, *starts[1:], len(table.titles)])]
+    return [_some(table, own) for own in ranges]
+
+
+def _some(table: Table, own: Sequence[int]) -> Table:
+    return replace(
+        table,
+        titles=[table.titles[column] for column in own],
+        head=table.head[:, own],
+        tail=None,
+        read=lambda columns, row: table.read([own[column] for column in columns], row),
+        stamps={n: table.stamps[column] for n, column in enumerate(own) if column in table.stamps},
+        words=frozenset(n for n, column in enumerate(own) if column in table.words),
+    )
+
+
+def _unwrapped(table: Table, hints: Hints) -> Table:
+    """One channel whose samples run along each line, and then on to the next line."""
+    if hints.layout.shape not in (None, "wrapped"):
+        return table
+    clocks = clock_columns(table, hints)
+    along = _moving(table, clocks)
+    if not along or not (hints.layout.shape or _runs_on(table.head[:, along])):
+        return table
+    width, stamps = len(along), table.stamps
+
+    def unwrap(values: np.ndarray) -> np.ndarray:
+        """Each sample gets its line's time, as when a logger stamps them in bursts."""
+        rows = np.c_[values[:, width:].repeat(width, axis=0), values[:, :width].ravel()]
+        # The last line may be short.
+        short = int(np.argmax(np.isfinite(values[-1, :width][::-1])))
+        return np.asarray(rows[: len(rows) - short])
+
+    def read(columns: Sequence[int], row: int) -> Rows:
+        for values, done in table.read([*along, *clocks], 0):
+            rows = unwrap(values)
+            if len(rows) > row:
+                yield rows[row:, columns], done
+            row = max(row - len(rows), 0)
+
+    return replace(
+        table,
+        titles=[table.titles[column] for column in (*clocks, along[0])],
+        head=unwrap(table.head[:, [*along, *clocks]]),
+        tail=None,
+        read=read,
+        rows=None,
+        stamps={n: stamps[column] for n, column in enumerate(clocks) if column in stamps},
+        words=frozenset(),
+        notes=(*table.notes, f"Each line holds {width} samples of one channel."),
+    )
+
+
+def _runs_on(rows: np.ndarray) -> bool:
+    """Whether the step from a line's end to the next one's start is like each step along it.
+
+    Between channels, that step is never much shorter than the one down a column.
+    """
+    rows = rows[np.isfinite(rows).all(axis=1)]
+    if len(rows) < 30 or rows.shape[1] < 3:
+        return False
+    steps = np.abs(np.diff(np.c_[rows[:-1], rows[1:, 0]], axis=1)).mean(axis=0)
+    down = np.abs(np.diff(rows, axis=0)).mean()
+    return bool(steps.max() < 1.6 * steps.min() and steps[-1] < 0.8 * down)
