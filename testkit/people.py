@@ -8,6 +8,8 @@ from unittest.mock import patch
 from argon2 import PasswordHasher, profiles
 
 from swaywatch_dashboard.people import accounts
+from testkit.broker import wait_for
+from testkit.fleet import Bench
 
 PASSWORD = "correct horse"
 
@@ -27,9 +29,25 @@ def filled(page):
     """What a browser would send of the page's inputs and lists, untouched."""
     found = re.findall(r'<input (?!type="radio")[^>]*?name="(.+?)" value="(.*?)"', page)
     found += re.findall(
-        r'<select name="(.+?)"(?:(?!</select>).)*value="([^"]*)" selected', page, re.S
+        r'<select name="([^"]+)"(?:(?!</select>).)*value="([^"]*)" selected', page, re.S
     )
     return {name: html.unescape(value) for name, value in found}
+
+
+def answered(fleet, site):
+    """The latest act on the dashboard, once its node has replied."""
+    act = next(each for each in fleet.acts(site) if each.place == "dashboard")
+    wait_for(lambda: act.id not in fleet.people.pending, what="the node's reply")
+    return next(each for each in fleet.acts(site) if each.id == act.id)
+
+
+class Served:
+    """A running dashboard's pages, asked as a `Bench`'s are."""
+
+    password, get = None, Bench.get
+
+    def __init__(self, fleet):
+        self.fleet = fleet
 
 
 class Person:

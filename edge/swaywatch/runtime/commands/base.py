@@ -81,7 +81,8 @@ class Command(Struct, frozen=True, kw_only=True, tag_field="action", forbid_unkn
     def reply(self, node: Target, text: str, rows: "list[Row]", final: bool) -> Reply | None:
         """What to tell the operator, or None while the broker may yet answer."""
         publisher, text = node.publisher, " ".join([text, *node.store.problems])
-        if publisher is None or publisher.is_idle(history=False):
+        # The reply to an order goes through the broker itself.
+        if publisher is None or self.order or publisher.is_idle(history=False):
             return Reply("done", text)
         if final or publisher.outage or publisher.refused:
             return Reply("undelivered", f"{text} Subscribers are told once the broker takes it.")

@@ -139,4 +139,4 @@ def _moves(was: ChannelPlace, to: ChannelPlace) -> bool:
     """Whether its baseline no longer holds. Stating what was unknown keeps it, but for a sign."""
     signs = [(place.direction or "").startswith("-") for place in (was, to)]
     pairs = (was.floor, to.floor), (was.direction, to.direction)
-    return signs[0] != signs[1] or any(None not in pair and pair[0] != pair[1] for pair in pairs)
+    return signs[0] != signs[1] or any(old not in (None, new) for old, new in pairs)
