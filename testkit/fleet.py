@@ -5,8 +5,11 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlencode
+
+from urllib3 import encode_multipart_formdata
 
 from swaywatch.broker.link import Delivery
 from swaywatch.protocol.earthquake import GRADES
@@ -179,11 +182,16 @@ class Bench:
             self._sender.dispatch(outage_spreading=self._watchdog.check())
 
     def get(self, address, form=None, headers=None):
-        """As a browser on loopback would. With `form`, it posts those fields."""
+        """As a browser on loopback would. With `form`, it posts those fields and `Path`s."""
         path, _, query = address.partition("?")
         sent = {"host": "localhost", "sec-fetch-site": "same-origin"}
+        body = urlencode(form or {}).encode()
         if form:
             sent["content-type"] = "application/x-www-form-urlencoded"
+        if files := {
+            k: (v.name, v.read_bytes()) for k, v in (form or {}).items() if isinstance(v, Path)
+        }:
+            body, sent["content-type"] = encode_multipart_formdata(form | files)
         scope = {
             "type": "http",
             "asgi": {"spec_version": "2.4"},
@@ -195,7 +203,7 @@ class Bench:
         parts = []
 
         async def receive():
-            return {"type": "http.request", "body": urlencode(form or {}).encode()}
+            return {"type": "http.request", "body": body}
 
         async def send(part):
             parts.append(part)

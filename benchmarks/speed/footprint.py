@@ -21,6 +21,8 @@ from testkit.running import Manager
 SWAYWATCH = Path(sys.executable).with_name("swaywatch")
 GROWTH_MINUTES = 40
 POLL_S = 0.02
+# With it, a node loads the signature library and opens its connection for commands.
+ANY_KEY = "A" * 43 + "="
 
 
 class Usage(NamedTuple):
@@ -60,7 +62,7 @@ def running(folder: Path, minutes: np.ndarray) -> dict[str, float]:
     path, figures = folder / "node.yaml", {}
 
     def run(state_dir: str, files: list[str], mqtt: dict[str, str], **more: str) -> Usage:
-        node = settings(state_dir=state_dir, mqtt=mqtt, **more)
+        node = settings(state_dir=state_dir, mqtt=mqtt, command_key=ANY_KEY, **more)
         node["sources"][0] |= {"path": files}
         path.write_text(yaml.safe_dump(node))
         return measure("run", "-c", path)

@@ -3,12 +3,14 @@
 import shutil
 from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 
 import msgspec
+import numpy as np
 import pytest
 from nacl.signing import SigningKey
 
-from swaywatch import config
+from swaywatch import config, models
 from swaywatch.broker.link import Delivery
 from swaywatch.mqtt import orders
 from swaywatch.protocol.orders import Order, OrderReply
@@ -17,7 +19,7 @@ from swaywatch_dashboard.people.dispatch import EXPIRES_S, Dispatcher
 from swaywatch_dashboard.people.store import PeopleStore
 from testkit.broker import wait_for
 from testkit.dashboard import running
-from testkit.people import Person, Served, answered
+from testkit.people import Person, Served, answered, filled
 from testkit.running import Home
 
 
@@ -104,7 +106,8 @@ def test_a_command_waits_for_its_node_and_is_bound_to_what_its_sender_saw(scene)
         assert answered(fleet, "s").status == "done"
         stale[2](placard="green")
         assert fleet.acts("s")[0].overruled and home.status()["inspection"]["placard"] == "red"
-        wait_for(lambda: fleet.sites["s"]["n"].inspection.placard == "red")
+        home.cli("inspect", "--placard", "yellow")  # the node had the red one, so this lifts it
+        wait_for(lambda: fleet.people.standing["s"].placard == "yellow")
     act = scene.admin.inspect("s", "green", findings="Sound.")
     assert 'data-status="pending"' in scene.admin.get("/buildings/s").text
     assert fleet.statuses("s")[0].inspection.placard == "green"
@@ -112,9 +115,9 @@ def test_a_command_waits_for_its_node_and_is_bound_to_what_its_sender_saw(scene)
         assert answered(fleet, "s").status == "done"
     posted = msgspec.convert(home.status()["inspection"], type(act.inspection))
     assert posted == act.inspection
-    assert [(each.place, each.placard) for each in fleet.acts("s") if each.placard] == [
+    assert sorted((each.place, each.placard) for each in fleet.acts("s") if each.placard) == [
         *(("dashboard", colour) for colour in ("green", "green", "red")),
-        ("node", "yellow"),
+        *[("node", "yellow")] * 2,
     ]
 
 
@@ -157,6 +160,24 @@ def test_a_node_goes_back_from_settings_that_fail(scene, monkeypatch):
         assert scene.send("settings", type="masonry").status == "refused"
         assert scene.send("ack").status == "done"
     assert config.load(scene.home.path).building is None
+
+
+def test_a_model_file_is_sent_in_parts_and_outlasts_a_restore(scene, tmp_path):
+    home, fleet, path = scene.home, scene.served.fleet, models.locate("builtin:g5")
+    channels = [msgspec.to_builtins(one) for one in models.load(path).manifest.channels]
+    noise = np.random.default_rng(0).normal(0, 1e-3, (30 * 60 * 200, len(channels)))
+    np.save(home.folder / "g5.npy", noise.astype("f4"))
+    shutil.rmtree(home.state_dir)
+    home.configure(source={"path": "g5.npy", "rate_hz": 200, "channels": channels, "speed": 60})
+    with scene.node():
+        form = filled(scene.admin.get("/buildings/s/settings").text)
+        scene.admin.get("/buildings/s/settings", form | {"model_file": path})
+        assert answered(fleet, "s").status == "done"
+    assert fleet.people.store.read("SELECT id FROM files") == []
+    home.cli("backup", tmp_path / "card.zip")
+    shutil.rmtree(home.state_dir)
+    home.cli("restore", tmp_path / "card.zip")
+    assert Path(config.load(home.path).model).read_bytes() == path.read_bytes()
 
 
 def test_only_this_key_s_orders_for_this_node_pass_and_only_for_a_minute(tmp_path, monkeypatch):

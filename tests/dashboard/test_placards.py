@@ -109,6 +109,9 @@ def test_green_does_not_end_a_change_that_is_still_measured(bench, inspector):
     for site in ("a", "old"):
         inspector.inspect(site, "green")
         assert (shown(bench, site), bench.node(site).rank) == (("alarm", "green"), "inspected")
+    bench.now_s += 60
+    bench.alert("old", 1, previous="alarm", since=iso(START_S))
+    assert bench.node("old").rank == "inspect"
 
 
 def test_green_lifts_no_placard_that_its_inspector_had_not_seen(bench, inspector):
@@ -125,7 +128,7 @@ def test_green_lifts_no_placard_that_its_inspector_had_not_seen(bench, inspector
     assert not inspector.inspect("a", "green").overruled and shown(bench) == ("normal", "green")
 
 
-def test_what_is_done_at_the_node_is_listed_once_and_the_later_placard_stands(bench, inspector):
+def test_what_is_done_at_the_node_is_listed_once_and_lifts_nothing_unseen(bench, inspector):
     bench.state("a", 1, **placard("green", START_S + 9e6))  # its clock is far ahead
     bench.now_s += 60
     inspector.inspect("a", "red")
@@ -135,7 +138,7 @@ def test_what_is_done_at_the_node_is_listed_once_and_the_later_placard_stands(be
     bench.state("a", 3, "learning", operator={"action": "rebaseline", "who": "pi@a"})
     bench.now_s += 60
     bench.state("a", 4, **placard("green", bench.now_s))
-    assert shown(bench) == ("normal", "green")
+    assert shown(bench) == ("alarm", "red")
     assert [(act.place, act.placard or act.action) for act in bench.fleet.acts("a")] == [
         ("node", "green"),
         ("node", "rebaseline"),

@@ -6,6 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
+from swaywatch.config.building import BuildingConfig
 from swaywatch.earthquake.recorder.events import EventRecorder
 from swaywatch.earthquake.series import completed, joined
 from swaywatch.protocol.earthquake import urgency
@@ -28,7 +29,8 @@ def undisturbed():
 class Node:
     """A judging node, stepped through time by the second."""
 
-    def __init__(self, folder, samples=SAMPLES):
+    def __init__(self, folder, samples=SAMPLES, building=BUILDING):
+        self.building = building
         self.folder, self.events, self.receipts, self.now_s = folder, [], [], 0
         self.samples = {one: samples[:, [one[0].floor]] for one in SENSORS}
         self.live = {one: blocks(self.samples[one], one, 1, RATE) for one in SENSORS}
@@ -37,7 +39,7 @@ class Node:
 
     def start(self):
         self.archive = EventFolder(self.folder)
-        self.recorder = EventRecorder(SENSORS, BUILDING, self.archive)
+        self.recorder = EventRecorder(SENSORS, self.building, self.archive)
 
     def restart(self, after_s):
         self.archive.close()
@@ -128,6 +130,18 @@ def test_an_earthquake_that_a_stopped_judge_missed_is_assessed_sensor_by_sensor(
     node.run(node.now_s + 20)
     assert node.story == [("start", 0), ("end", 0), ("end", 1)]
     node.check_whole()
+
+
+def test_a_later_description_of_the_building_regrades_no_earthquake(tmp_path):
+    node = Node(tmp_path, building=None)
+    node.restart(250)
+    for sensor in SENSORS:
+        node.send_kept(sensor)
+        node.run(node.now_s + 20)
+        node.building = BuildingConfig(type="masonry", code="pre", storeys=3)
+        node.restart(10)
+    assert node.events[-1].revision == 1
+    assert "type" in {one.key for one in node.events[-1].assessment.assumed}
 
 
 def test_sensors_whose_clocks_were_lost_are_not_compared(tmp_path):

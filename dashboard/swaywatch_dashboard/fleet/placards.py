@@ -36,7 +36,7 @@ def seen(tracker: NodeTracker) -> Seen:
         def dated(name: str, time: datetime, known: bool = is_dated(report)) -> float | None:
             return began_s.get(name, time.timestamp() if known else None)
 
-        alarms |= {_key(cause): dated(cause.id, cause.time) for cause in _causes(report)}
+        alarms |= {_key(cause): dated(cause.id, cause.time) for cause in _causes(tracker, report)}
         if quake := report.earthquake:
             gravest = max(_gravity(quake), quakes.get(quake.id, (0, 0, 0))[1:])
             quakes[quake.id] = (dated(quake.id, quake.time), *gravest)
@@ -61,7 +61,7 @@ def uncovered_dates(tracker: NodeTracker, covered: Seen) -> list[datetime]:
     quakes = [(each.message.id, each.began) for each in tracker.events.felt]
     quakes += [(quake.id, quake.time)] if report and (quake := report.earthquake) else []
     dates = [time for name, time in quakes if name not in covered.quakes]
-    causes = _causes(report) if report else ()
+    causes = _causes(tracker, report) if report else ()
     return dates + [cause.time for cause in causes if _key(cause) not in covered.alarms]
 
 
@@ -71,30 +71,30 @@ def as_inspected(tracker: NodeTracker, act: Act | None) -> NodeTracker:
         return tracker
     if tracker.report and act.is_echoed_by(tracker.report.inspection, tracker.node):
         return tracker
-    covered, felt = act.covered.get(tracker.node, NOTHING_SEEN), tracker.events.felt
-    later = [each for each in felt if not _covers(covered, each.message.id, each.earthquake)]
+    covered, events = act.covered.get(tracker.node, NOTHING_SEEN), tracker.events
     current, streams = tracker.current or "", {}
     for name, stream in ({current: NodeStream.empty()} | tracker.streams).items():
         report = stream.report or (_blank(tracker, posted) if name == current else None)
         if report and (name == current or report in tracker.carried):
-            report = _inspected(report, posted, covered, later, is_own=name == current)
+            report = _inspected(tracker, report, posted, covered, is_own=name == current)
             own = isinstance(report, StateMessage)
             stream = structs.replace(stream, **{"state" if own else "alert": report})
         streams[name] = stream
-    events = structs.replace(tracker.events, felt=later if posted.placard == "green" else felt)
+    if posted.placard == "green":
+        events = structs.replace(events, felt=_later(tracker, covered))
     return structs.replace(tracker, current=current, streams=streams, events=events)
 
 
 def _inspected(
-    report: Report, posted: Inspection, covered: Seen, later: list[FeltEvent], is_own: bool
+    tracker: NodeTracker, report: Report, posted: Inspection, covered: Seen, is_own: bool
 ) -> Report:
     green, quake = posted.placard == "green", report.earthquake
-    news = {each.message.id for each in later}  # also those that a revision has made graver
+    news = {each.message.id for each in _later(tracker, covered)}
     if quake and _covers(covered, quake.id, quake):
         quake = None
     elif quake:
         news.add(quake.id)
-    causes = _causes(report)
+    causes = _causes(tracker, report)
     unseen = [one for one in causes if _key(one) not in covered.alarms or one.id in news]
     theirs = report.inspection
     if theirs and is_graver(theirs, posted) and any(one.cause == "inspection" for one in unseen):
@@ -118,16 +118,24 @@ def _inspected(
     return structs.replace(report, **fields)
 
 
+def _later(tracker: NodeTracker, covered: Seen) -> list[FeltEvent]:
+    """Also those that a revision has made graver since."""
+    felt = tracker.events.felt
+    return [each for each in felt if not _covers(covered, each.message.id, each.earthquake)]
+
+
 def _answers_watch(report: Report, left: Earthquake | None) -> bool:
     quake = report.earthquake
     return report.state == "watch" and not left and quake is not None and urgency(quake) != "none"
 
 
-def _causes(report: Report) -> tuple[AlarmCause, ...]:
-    """An alarm of 0.1.0 does not list its causes."""
+def _causes(tracker: NodeTracker, report: Report) -> tuple[AlarmCause, ...]:
+    """An alarm of 0.1.0 does not list its causes. Only a new alert tells of a further loss."""
     if report.alarms or report.state != "alarm":
         return report.alarms
-    return (AlarmCause(report.stream, "change", report.since, "recalled", report.reason),)
+    stream = tracker.streams.get(report.stream)
+    time = max(report.since, (stream and stream.alerted) or report.since)
+    return (AlarmCause(report.stream, "change", time, "recalled", report.reason),)
 
 
 def _key(cause: AlarmCause) -> str:

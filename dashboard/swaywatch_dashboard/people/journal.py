@@ -15,7 +15,7 @@ from swaywatch.versions import mismatch
 from swaywatch_dashboard.fleet.stream import Report, is_dated
 from swaywatch_dashboard.fleet.tracker import CLOCK_SLACK_S
 from swaywatch_dashboard.people.accounts import Accounts
-from swaywatch_dashboard.people.acts import Act, SentOrder
+from swaywatch_dashboard.people.acts import Act, SentOrder, is_graver
 from swaywatch_dashboard.people.store import PeopleStore
 
 MAX_FILES_BYTES = 4 * 2**30
@@ -119,9 +119,13 @@ class Journal:
         dated_s = posted.time.timestamp()
         time_s, name = min(dated_s, now_s), f"{posted.placard}/{dated_s}"
         act = _at_node(message, name, time_s, "inspect", posted.who, posted.note)
-        # A clock that runs ahead must not let an old green placard lift a newer red one.
         act.placard, act.visit_s = posted.placard, time_s
-        act.overruled = dated_s > now_s + CLOCK_SLACK_S and message.site in self.standing
+        before = self.standing.get(message.site)
+        if before and (graver := before.inspection) and is_graver(graver, posted):
+            # Neither a node that never had it, nor one whose clock runs ahead, lifts a placard.
+            taken = any((o.node, o.status) == (message.node, "done") for o in before.orders)
+            unseen = before.place == "dashboard" and not taken
+            act.overruled = unseen or dated_s > now_s + CLOCK_SLACK_S
         return self._hear(act)
 
     def _hear(self, act: Act) -> bool:

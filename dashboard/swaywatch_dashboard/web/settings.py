@@ -1,6 +1,7 @@
 """The form that changes a node's settings. It starts from those that the node says it has."""
 
 import hashlib
+import math
 import queue
 import secrets
 from typing import Any
@@ -58,7 +59,8 @@ def _form(request: Request, form: FormData | None) -> Response:
 
 
 def _ask(fleet: Fleet, tracker: NodeTracker) -> NodeSettings | None:
-    if tracker.offline_s is not None:
+    # A node that is trying new settings is offline for a moment.
+    if fleet.clock() - (tracker.offline_s or math.inf) > PATIENCE_S:
         return None
     question = Question(
         Order(secrets.token_hex(12), tracker.site, tracker.node), queue.SimpleQueue()

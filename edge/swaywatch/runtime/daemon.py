@@ -1,5 +1,6 @@
 """The running node: one loop that diagnoses, saves, executes commands and feeds the watchdog."""
 
+import gc
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -43,6 +44,7 @@ def run(config: Config, stop: Event) -> None:
                 trial.go_back(str(error))
             if trial.is_running:
                 trial.go_back("The node stopped measuring before it had tried them.")
+            gc.collect()  # or two services' models are in memory at once
 
 
 def _run_with(

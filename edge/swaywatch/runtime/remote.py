@@ -8,6 +8,7 @@ import msgspec
 
 from swaywatch import models
 from swaywatch.config import Config, MqttConfig
+from swaywatch.earthquake.estimate import regression
 from swaywatch.errors import InputError
 from swaywatch.protocol.orders import ModelPart, NodeSettings, Order, OrderReply
 from swaywatch.runtime.commands import COMMANDS
@@ -71,4 +72,5 @@ def _keep(part: ModelPart, config: Config) -> int:
 def _settings(config: Config, sources: Sequence[Source]) -> NodeSettings:
     building = msgspec.to_builtins(config.building) or {}
     model = config.model and Path(config.model).name
-    return NodeSettings(building, places_of(config, sources), model, tuple(models.builtin_names()))
+    shipped = tuple(name for name in models.builtin_names() if name != regression.SHIPPED)
+    return NodeSettings(building, places_of(config, sources), model, shipped)
