@@ -47,12 +47,16 @@ class Groups:
         self._near = abs(np.log(hz[:, None] / hz)) < model.PULL_REACH
         self._accompanied = np.bincount(views)[views] > 1
 
-    def precision(self, scatter: np.ndarray) -> np.ndarray:
-        return np.asarray(1 / (scatter**2 + (self._pull / model.FALL_SIGMAS) ** 2))
-
     def weights(self, scatter: np.ndarray, heard: np.ndarray) -> np.ndarray:
         """Groups by modes. A group of which none is heard has no weights."""
-        weights = self.members * (heard * self.precision(scatter))
+        return self.weights_among(self.members * heard, scatter)
+
+    def weights_among(self, chosen: np.ndarray, scatter: np.ndarray) -> np.ndarray:
+        """By precision, but no one mode outweighs all its fellows, since a machine may pull it."""
+        weights = chosen / (scatter**2 + (self._pull / model.FALL_SIGMAS) ** 2)
+        own = weights @ self._near
+        rest = weights.sum(axis=1, keepdims=True) - own
+        weights *= np.where(rest > 1e-6 * own, np.minimum(rest / (own + 1e-9), 1), 1)
         return np.asarray(weights / (weights.sum(axis=1, keepdims=True) + 1e-9))
 
     def margin(self, weights: np.ndarray) -> np.ndarray:

@@ -80,14 +80,13 @@ class StepSearch:
         history, known = self._memory.history, self._known
         change = (history.minutes - level(history.minutes)).astype(float)
         values = known.unexplained(change)
-        shares = self._groups.members[group] * self._groups.precision(history.scatter)
-        weights = np.isfinite(values) * shares
-        heard = weights.any(axis=1)
+        chosen = np.isfinite(values) & self._groups.members[group]
+        heard = chosen.any(axis=1)
         used = heard.nonzero()[0]
         # A mode that has faded is still read in the noise, now and then.
         if len(used) <= model.STEP_WINDOWS + 1 or heard[-model.LEVEL_WINDOWS :].mean() < 1 / 2:
             return None
-        weights = weights[used] / weights[used].sum(axis=1, keepdims=True)
+        weights = self._groups.weights_among(chosen[used], history.scatter)
         lately = weights[-model.LEVEL_WINDOWS :].mean(axis=0)
         minutes = history.minutes[used, MINUTE].astype(float)
         conditions = np.nan_to_num(change[used, CONDITIONS])

@@ -28,6 +28,7 @@ _HALF_WIDTH = 0.2  # of a wavelet, in log frequency
 _DOWN, _UP = 400, 70  # grid steps searched: from 86% lower to 42% higher
 _OWN_RANGE = 16  # grid steps that one mode may stray from the others in its view
 _TOGETHER = np.arange(-28, 51)  # grid steps that a view's modes move together, as in a hard frost
+_ALIKE = 5  # grid steps within which two modes have moved alike
 _POOLED_WINDOWS = 3
 _PRESENT_MATCH, _PRESENT_SIGMAS = 0.45, 2.0
 _FAR_MATCH, _FAR_SIGMAS, _FAR_COST = 0.55, 3.5, 0.12
@@ -186,9 +187,10 @@ class _ViewTracker:
         # The fewer windows that show a change, the sooner it is known.
         for count in range(len(self.lately), 0, -1) if unfit else ():
             recent = np.add.reduce(list(self.lately)[-count:]) / count
-            if moved := self._match(recent, centres, count, machines_hz):
-                if count == 1:
-                    return Reading(shifts, unfound, heard, True)
+            moved, suspected = self._match(recent, centres, count, machines_hz)
+            if count == 1 and (moved or suspected):
+                return Reading(shifts, unfound, heard, True)
+            if moved:
                 for i, place in zip(self.tracks, moved, strict=True):
                     places[i] = place
                 self._common, strange, pooled = 0, True, recent
@@ -222,8 +224,8 @@ class _ViewTracker:
 
     def _match(
         self, responses: np.ndarray, centres: list[int], windows: int, machines_hz: Sequence[float]
-    ) -> list[int] | None:
-        """New places, if the modes in their order fit best with the lowest or two others moved.
+    ) -> tuple[list[int] | None, bool]:
+        """New places, if the modes fit best as a set elsewhere, and whether that is suspected.
 
         Dynamic programming finds the best fit. A mode may go unheard, and no two share a peak.
         """
@@ -252,10 +254,16 @@ class _ViewTracker:
         # No damage halves the lowest mode and leaves the next as it was.
         stayed = [abs(at - was) <= _OWN_RANGE / 2 for at, was, _ in ways[1:] if at is not None]
         alone = bool(stayed) and all(stayed) and lowest_hz < were_hz[0] / 2
-        if not (sum(moved) > 1 or (moved[0] and (toneless or len(moved) == 1) and not alone)):
-            return None
+        # One new peak says little, unless the lowest mode has left and others fell just as far.
+        new = (at + _DOWN for at, is_new in zip(path, moved, strict=True) if is_new and at)
+        fellows = (responses[:, max(i - _ALIKE, 0) : i + _ALIKE + 1].max(axis=1) for i in new)
+        alike = max((int((top > _FAR_MATCH).sum()) for top in fellows), default=0)
+        alike *= self._wavelets[0].peak_near(responses[0], centres[0]) is None
+        by_lowest = moved[0] and (toneless or len(moved) == 1) and not alone
+        if not (sum(moved) > 1 or by_lowest or alike > 2):
+            return None, alike > 1
         found = {rank: at for rank, at in enumerate(path) if at is not None}
-        return [int(at) for at in np.interp(range(len(path)), [*found], [*found.values()])]
+        return [int(at) for at in np.interp(range(len(path)), [*found], [*found.values()])], True
 
 
 class ModeTracker:
