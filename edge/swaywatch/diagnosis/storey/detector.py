@@ -176,9 +176,10 @@ class StoreyDetector:
         pooled = list(map(self._evidence, memory.pools, KEEP))
         whole = [test(evidence) for evidence in pooled]
         new = whole if memory.known is None else [self._beyond(e) for e in pooled]
-        strongest = max(new, key=lambda one: one.score)
+        at, strongest = max(enumerate(new), key=lambda pair: pair[1].score)
         shown = shown_by(strongest.score)
-        if shown is not False and not self._agrees(block, strongest):
+        loaded = shown is not False and self._is_load(strongest, pooled[at])
+        if loaded or (shown is not False and not self._agrees(block, strongest)):
             shown = False
         alarm = course.observe(_SIGN, shown, BLOCK_WINDOWS, LASTING_MINUTES, start_s)
         sign = course.signs.get(_SIGN)
@@ -196,7 +197,9 @@ class StoreyDetector:
         clearest, evidence = max(tested, key=lambda pair: _clearness(pair[0]))
         memory.damage, memory.unlike = self._reference.name(evidence)
         memory.score = max(one.score for one in whole)
-        memory.mass, memory.floor = clearest.mass, clearest.floor
+        memory.mass, memory.floor = (
+            ("yes", strongest.floor) if loaded else (clearest.mass, clearest.floor)
+        )
         if alarm:
             named = strongest if course.loss else clearest
             course.confirm(StoreyLoss(((named.pattern, named.amount),), clearest.amount))
@@ -216,6 +219,11 @@ class StoreyDetector:
         if not (reference.fit.fits and pools):
             return reference.fit
         return reference.fit_in(reference.weather(self._evidence(pools[1])))
+
+    def _is_load(self, test: PatternTest, evidence: Evidence) -> bool:
+        """Where a load rivals the loss, all explanations are weighed, and may leave no suspect."""
+        rivalled = test.mass == "maybe" and test.floor and not self.memory.course.loss
+        return bool(rivalled) and self._reference.name(evidence)[0] is None
 
     def _agrees(self, block: Evidence, test: PatternTest) -> bool:
         """Whether this block shows the loss too, so that one odd block cannot carry a pool."""
