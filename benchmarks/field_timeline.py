@@ -26,8 +26,10 @@ DAY = 1440
 WAIT_MINUTES = 360
 NAMING_MINUTES = 60
 NUISANCE_MINUTES = 150
-DAMAGES = ("D1", "D2", "D3", "D4", "D5", "D6", "D7", "storey", "one direction", "uniform", "mass")
+DAMAGES = ("D1", "D2", "D3", "D4", "D5", "D6", "D7", "storey", "one direction", "uniform")
+LOADS = {"mass": "10% more mass on a floor", "low mass": "15% more mass on floor 1"}
 NUISANCES = ("fan", "gain", "frost", "skew")
+KINDS = (*DAMAGES, *LOADS, *NUISANCES)
 STATES = ("normal", "watch", "unknown", "learning", "alarm")
 NEVER = 10**6
 # Each stage takes several minutes in turn, which keeps its code in the CPU's cache.
@@ -164,10 +166,11 @@ class Timeline:
             "one direction": (StructuralLoss(part, 0.3, (storey,), along),),
             "uniform": (StructuralLoss("all", 0.08),),
             "mass": (StructuralLoss("mass", -0.1, (storey,)),),
+            "low mass": (StructuralLoss("mass", -0.15, (1,)),),
         }.get(kind) or self.building.scenario_set()[kind]
         places = {place for loss in losses if loss.part != "mass" for place in loss.storeys}
         event = Damaged(at_minute=self.stream.minute, losses=losses)
-        return self.branch([event], NUISANCE_MINUTES if kind == "mass" else WAIT_MINUTES, places)
+        return self.branch([event], NUISANCE_MINUTES if kind in LOADS else WAIT_MINUTES, places)
 
     def nuisance(self, kind: str) -> np.ndarray:
         now, rng = self.stream.minute, self.rng
@@ -202,7 +205,7 @@ def stage(
     results = {}
     if earlier:
         timeline.restore(earlier)
-        results = {kind: earlier[kind] for kind in DAMAGES + NUISANCES if kind in earlier}
+        results = {kind: earlier[kind] for kind in KINDS if kind in earlier}
     done = int(timeline.states.sum(axis=1).min())
     timeline.rng = np.random.default_rng([seed, 99, done])
     moments = done + timeline.rng.integers(60, minutes, len(kinds))

@@ -14,7 +14,17 @@ import click
 import numpy as np
 from scipy.stats import chi2
 
-from benchmarks.field_timeline import DAMAGES, DAY, NEVER, NOISES_UG, NUISANCES, STATES, stage
+from benchmarks.field_timeline import (
+    DAMAGES,
+    DAY,
+    KINDS,
+    LOADS,
+    NEVER,
+    NOISES_UG,
+    NUISANCES,
+    STATES,
+    stage,
+)
 from swaywatch_train.parallel import Arrays, run_cached, workers
 from swaywatch_train.scores import over_groups
 
@@ -62,9 +72,9 @@ def rows(results: Results, level: int) -> dict[str, str]:
             table[f"{title}: caught in 6 h"] = share(column(kinds, 0) <= 360)
     if placed := tuple(kind for kind in DAMAGES[:8] if kind in results[0]):
         table["storey named correctly an hour later"] = share(column(placed, 1) == 1)
-    if "mass" in results[0]:
-        alarmed, named = column(("mass",), 0) < NEVER, column(("mass",), 2) == 1
-        table["10% more mass on a floor"] = (
+    for kind in (kind for kind in LOADS if kind in results[0]):
+        alarmed, named = column((kind,), 0) < NEVER, column((kind,), 2) == 1
+        table[LOADS[kind]] = (
             f"{np.sum(named & ~alarmed)} named as mass, {np.sum(named & alarmed)} alarms that say "
             f"it may be mass, {np.sum(alarmed & ~named)} that do not"
         )
@@ -97,7 +107,7 @@ def main(
     cache: Path,
 ) -> None:
     days = (0 if part == "roof" else 15) if days is None else days
-    kinds = {"right": DAMAGES + NUISANCES, "wrong": (), "roof": ("uniform",)}[part]
+    kinds = {"right": KINDS, "wrong": (), "roof": ("uniform",)}[part]
     names = ("g5-tbeams", "g5-infill") if part == "wrong" else (building,)
     used = None if part == "roof" else model
     stages = max(days // STAGE_DAYS, 1)

@@ -133,7 +133,7 @@ class Readings:
 
 
 class Signals:
-    """The whole diagnosis, on full signals."""
+    """The whole diagnosis, on full signals. Learning is counted too, as it can raise an alarm."""
 
     def __init__(self, stream: Stream, _: int) -> None:
         self.stream = stream
@@ -145,9 +145,6 @@ class Signals:
 
     def learn(self) -> None:
         self.monitor = Monitor(Settings(DAY, classifier=None), None)
-        for state in self.run(2 * DAY):
-            if state == "normal" or state.startswith("alarm"):
-                return
 
     def run(self, minutes: int) -> Iterator[str]:
         for _ in range(minutes):
@@ -195,7 +192,8 @@ def follow(
             continue
         for title, (size, minutes) in DROPS.items():
             if title != "2%" or field.temperature:
-                waits[f"{title} drop"].append(to_alarm(node.dropped(size, minutes)))
+                site = "always heard" if seed % 3 else "still at night"
+                waits[f"{title} drop, {site}"].append(to_alarm(node.dropped(size, minutes)))
         if trial < quakes and isinstance(node, Readings):
             waits["softening that recovers"].append(to_alarm(node.softened(True)))
             if trial == 0:
@@ -231,7 +229,9 @@ def report(states: Counter[str], waits: dict[str, list[int]]) -> None:
     bound = chi2.ppf(0.95, 2 * alarms + 2) / 2 / months
     click.echo(f"{alarms} false alarms in {months * 30:.0f} days; under {bound:.3f} a month at 95%")
     click.echo(", ".join(f"{n / states.total():.2%} {state}" for state, n in states.most_common()))
-    for title, minutes in waits.items():
+    watch = sum(n for state, n in states.items() if state.startswith("watch"))
+    click.echo(f"watch is {watch / max(watch + states['normal'], 1):.2%} of the minutes judged")
+    for title, minutes in sorted(waits.items()):
         caught = np.array([wait for wait in minutes if wait < NEVER])
         usual = np.percentile(caught, [50, 90]).round() if len(caught) else "-"
         click.echo(

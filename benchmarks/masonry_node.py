@@ -1,4 +1,4 @@
-"""The strain judge on simulated facades: false alarms over a month, and damage caught and named.
+"""The strain detector on simulated facades: false alarms over a month, and damage caught and named.
 
 Each facade has its own model, adapted to its first two days as `train --adapt-to` does it.
 """
@@ -14,7 +14,7 @@ from time import process_time
 import click
 import numpy as np
 
-from swaywatch.diagnosis.detector import Finding, Settings
+from swaywatch.diagnosis.detector import Settings
 from swaywatch.diagnosis.strain.detector import StrainDetector
 from swaywatch.models.model import DamageClass, Manifest, Model
 from swaywatch.signals import Channel, Window
@@ -24,6 +24,7 @@ from swaywatch_sim.masonry.library import Library
 from swaywatch_sim.masonry.mesh import BRICKS
 from swaywatch_train.export import to_tflite
 from swaywatch_train.masonry import adapt, methods, samples
+from testkit.walls import state
 
 BASELINE_MINUTES = 1440
 ADAPTED_DAYS = 2
@@ -51,14 +52,6 @@ class Fitter:
         return StrainDetector(
             Settings(BASELINE_MINUTES), Model(self._manifest, {}, to_tflite(network)), {}
         )
-
-
-def state(finding: Finding) -> str:
-    if finding.changed:
-        return "alarm"
-    if finding.blind:
-        return "unknown"
-    return "learning" if finding.learning else "watch" if finding.watch else "normal"
 
 
 def healthy(runs: list[list[Window]], fitter: Fitter) -> None:

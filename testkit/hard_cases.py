@@ -57,8 +57,17 @@ def a_drop_of_4_percent(building):
 def a_drop_of_25_to_50_percent(building):
     site = Site(building)
     after = site.run(30, scale=building.rng.uniform(0.5, 0.75))
-    assert "normal" not in states(after[2:]), [a.state for a in after]
+    assert "normal" not in states(after[1:]), [a.state for a in after]
+    assert after[5].state == "alarm", [a.state for a in after]
     _alarmed(site)
+
+
+def a_rise_of_three_minutes(building):
+    site = Site(building)
+    for _ in range(2):
+        site.run(3, scale=1.07)
+        site.run(10)
+    _silent(site)
 
 
 def a_drop_in_one_direction(building):

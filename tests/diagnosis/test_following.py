@@ -52,7 +52,7 @@ def test_a_higher_mode_that_vanishes_is_not_normal(site):
 def test_one_mode_that_drops_by_itself_alarms(site, mode):
     site.run(40, scale=np.where(np.arange(len(FRAME)) == mode, 0.935, 1))
     assert site.last.state == "alarm"
-    assert "natural frequency near" in site.last.reason.text
+    assert site.last.reason.figures["drop"] == pytest.approx(0.065, abs=0.015)
 
 
 def test_a_mode_that_fades_is_not_taken_to_have_moved_to_a_neighbours_place():

@@ -1,6 +1,7 @@
 """Which of a baseline's modes are followed, and on which channels."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 from msgspec import Struct
@@ -70,7 +71,10 @@ def choose_modes(baseline: Baseline) -> ReferenceModes:
         peaks = [p for p in find_peaks(logs, baseline.windows) if p[1] >= _LEAST_PROMINENCE]
         # High, faint peaks are as often a floor or a machine as the frame.
         faint = max((prominence for _, prominence in peaks), default=0.0) / 4
-        peaks = [p for p in peaks if p[1] >= faint and p[0] >= lowest_hz][:MOST_MODES_IN_VIEW]
+        peaks = [p for p in peaks if p[1] >= faint and p[0] >= lowest_hz]
+        # Two tops of equal height are one mode.
+        peaks[1:] = [p for below, p in pairwise(peaks) if p[0] > 1.01 * below[0]]
+        peaks = peaks[:MOST_MODES_IN_VIEW]
         if peaks and len(views) < MOST_VIEWS:
             tracks += [ModeTrack(len(views), *peak) for peak in peaks]
             views.append(view)

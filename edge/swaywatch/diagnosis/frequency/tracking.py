@@ -110,7 +110,9 @@ class _Wavelet:
     def is_new(self, at: int, place: int, were_hz: list[float]) -> bool:
         """Whether no peak lay at this shift, of the baseline or of the modes a minute ago."""
         hz, index = self.hz * math.exp(at * GRID_STEP), at + _DOWN
-        if min(abs(math.log(hz / other)) for other in were_hz) <= self.range * GRID_STEP:
+        # A peak at the edge of a mode's range is that mode's own scatter.
+        reach = (self.range + _ALIKE) * GRID_STEP
+        if min(abs(math.log(hz / other)) for other in were_hz) <= reach:
             return False
         return (
             abs(at) <= self.range

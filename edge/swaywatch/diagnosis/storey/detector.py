@@ -120,10 +120,11 @@ class StoreyDetector:
         self._recent: deque[Spectrum] = deque(maxlen=BLOCK_WINDOWS)
         self._open: WindowSum | None = None
         self._onset_s: float | None = None
+        self._refits: list[np.ndarray] = []
 
     def suspect(self, since_s: float) -> None:
         """Another detector saw a change then, so the evidence from before it is set aside."""
-        memory = self.memory
+        memory, self._refits = self.memory, []
         late_s = BLOCK_WINDOWS * WINDOW_S
         settled = memory.course.loss and not memory.course.signs
         if not settled or (memory.since_s or 0) < since_s - 2 * late_s:
@@ -143,7 +144,8 @@ class StoreyDetector:
         elif block.windows <= BLOCK_WINDOWS - 1:
             return self._reading(alarm=False)
         self._open, windows = None, block.windows
-        evidence = self._reference.measure(block.cross / windows, windows, block.weight / windows)
+        cross, weight = block.cross / windows, block.weight / windows
+        evidence = self._reference.measure(cross, windows, weight, self._refits)
         return self.weigh(evidence, block.start_s)
 
     def _since_onset(self, now_s: float) -> WindowSum | None:

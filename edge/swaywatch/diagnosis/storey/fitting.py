@@ -31,7 +31,7 @@ from swaywatch.models.layout import Mismatch
 LOWEST, HIGHEST = 0.65, 13.0
 # The error of each whitened entry that no length of record removes, from the first step on.
 MODEL_ERRORS = (0.6, 0.4, 0.3, 0.2, 0.15, *[0.1] * 15)
-SETTLED = 0.01
+SETTLED, STEPS_FROM_NEARBY = 0.01, 3
 BANDS_AT_ONCE = 14
 GOOD_MISFIT = 0.1
 # The spectra must reach this multiple of the lowest frequency, which the search may nearly treble.
@@ -57,7 +57,8 @@ class FrameFit:
     """`misfit` is the RMS whitened difference, beyond sampling error, where there is signal.
 
     `under(loads, index)` is that side as it would be under those of the fitted loads alone.
-    `again(cross, windows, noisiness)` fits the same building anew, to later spectra.
+    `again(cross, windows, noisiness, start)` fits the same building anew, to later spectra. It
+    is far quicker from the `values` of such a fit to the minutes before.
     `information` is what the spectra say of the frame, once all else is fitted.
     """
 
@@ -68,8 +69,9 @@ class FrameFit:
     sides: tuple[Side, ...]
     misfit: float
     under: Callable[[list[int], int], Side]
-    again: Callable[[np.ndarray, float, float], "FrameFit"]
+    again: Callable[[np.ndarray, float, float, np.ndarray | None], "FrameFit"]
     information: np.ndarray
+    values: np.ndarray
 
 
 def fit_frame(physics: FramePhysics, cross: np.ndarray, windows: int) -> FrameFit:
@@ -202,8 +204,8 @@ class _Problem:
             rows.append(pool(self.weights, each * levels[:, None]))
         return np.stack(rows, axis=1)
 
-    def solve(self) -> FrameFit:
-        for count, model_error in enumerate(MODEL_ERRORS, start=1):
+    def solve(self, model_errors: tuple[float, ...] = MODEL_ERRORS) -> FrameFit:
+        for count, model_error in enumerate(model_errors, start=1):
             modal = self.physics.modal(self.values[self.frame])
             sides = self._sides(modal)
             normal, slope = self.precision.copy(), self.precision @ (self.centre - self.values)
@@ -224,7 +226,7 @@ class _Problem:
                     slope[places] += design.T @ (residual[some] * trust[some, None, None]).ravel()
             step = np.linalg.solve(normal, slope)
             moved = abs(step[: self.physics.slots.changing]).max()
-            if count == len(MODEL_ERRORS) or (model_error == MODEL_ERRORS[-1] and moved < SETTLED):
+            if count == len(model_errors) or (model_error == MODEL_ERRORS[-1] and moved < SETTLED):
                 break
             self.values += step / max(1, moved / 0.25, abs(step).max() / 2)
             sides.clear()  # or they would outlive the making of the next ones
@@ -242,9 +244,12 @@ class _Problem:
             lambda loads, index: self._sides(modal, (loads, index))[0],
             self._again,
             information,
+            self.values,
         )
 
-    def _again(self, cross: np.ndarray, windows: float, noisiness: float) -> FrameFit:
+    def _again(
+        self, cross: np.ndarray, windows: float, noisiness: float, start: np.ndarray | None
+    ) -> FrameFit:
         later, slots = copy.copy(self), self.physics.slots
         weights, bins = self.bands.weights(len(cross))
         later.samples = bins * windows * (self.samples > 0)
@@ -252,6 +257,9 @@ class _Problem:
         later.centre, later.precision = self.values.copy(), self.precision.copy()
         later.centre[self.noise] += np.log(noisiness)
         later.precision[np.ix_(self.frame, self.frame)] = np.linalg.inv(damage_prior(slots))
+        if start is not None:
+            later.values = start.copy()
+            return later.solve(MODEL_ERRORS[-STEPS_FROM_NEARBY:])
         later.values = later.centre.copy()
         healthy = self.values[self.frame]
         later.values[self.frame] = damaged_start(self.physics, cross, self.sides, healthy)

@@ -1,6 +1,7 @@
 """All that the detector derives from a model and a baseline, once."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
 
@@ -113,10 +114,17 @@ class Reference:
         worst = round(float(losses.max()), 2)
         return structs.replace(self.fit, detectable_loss=worst if worst < LARGEST_LOSS else None)
 
-    def measure(self, cross: np.ndarray, windows: float, weight: float) -> Evidence:
+    def measure(
+        self,
+        cross: np.ndarray,
+        windows: float,
+        weight: float,
+        refits: list[np.ndarray] | None = None,
+    ) -> Evidence:
         """The evidence in level-normalised cross-spectra, whose mean normalising factor is given.
 
         What the frame cannot explain, such as knocks or a loose sensor, makes it count for less.
+        `refits` holds the last refit's values, from which the next starts, and is kept up to date.
         """
         size = self.slots.changing
         total = Evidence(np.zeros(size), np.zeros((size, size)))
@@ -134,7 +142,7 @@ class Reference:
             z, amount = self.patterns.strongest(total.allowing(self._steady + unheard))
             beyond_linear |= z > ALARM_Z and amount > LARGE_AMOUNT
         if beyond_linear and windows <= BLOCK_WINDOWS:
-            total = self._refit(cross, windows, weight) or total
+            total = self._refit(cross, windows, weight, [] if refits is None else refits) or total
         return total if calm is None else total.allowing(unheard)
 
     def _calm(self, sides: list[SideEvidence]) -> int | None:
@@ -147,13 +155,18 @@ class Reference:
         before = np.log(self._sides[0].power / self._sides[1].power)
         return int(max(before, before + change, key=abs) > 0)
 
-    def _refit(self, cross: np.ndarray, windows: float, weight: float) -> Evidence | None:
+    def _refit(
+        self, cross: np.ndarray, windows: float, weight: float, refits: list[np.ndarray]
+    ) -> Evidence | None:
         """A large loss misfits the linear comparison too. Only a loss lets the frame fit again."""
-        try:
-            fit = self.frame.again(cross, windows, weight / self._weight)
-        except np.linalg.LinAlgError:
-            return None
-        if not fit.misfit <= self.frame.misfit + REFIT_SLACK:
+        for start in (*refits, None):
+            with suppress(np.linalg.LinAlgError):
+                fit = self.frame.again(cross, windows, weight / self._weight, start)
+                if fit.misfit <= self.frame.misfit + REFIT_SLACK:
+                    refits[:] = [fit.values]
+                    break
+        else:
+            refits.clear()
             return None
         size, stiffness = self.slots.changing, self.slots.stiffness
         changes = (fit.parameters - self.frame.parameters)[:size]

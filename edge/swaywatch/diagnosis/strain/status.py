@@ -91,7 +91,10 @@ def learning(minutes: float, target: int) -> Reason:
 
 def changed(over: Sequence[str], further: bool, changes: Mapping[str, float]) -> Reason:
     """`changes` are in microstrain, and empty when nothing can be compared."""
-    text, figures = f"The strain at {listed(over)} has changed{' further' * further}", {}
+    text, figures = (
+        f"The strain at {listed(over)} has changed{' further' * further}",
+        {"gauges": float(len(over))},
+    )
     if changes:
         largest = max(changes, key=lambda name: abs(changes[name]))
         figures["microstrain"] = abs(changes[largest])
