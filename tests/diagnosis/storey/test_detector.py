@@ -173,7 +173,7 @@ def test_a_fitting_model_states_the_loss_that_it_would_catch():
 @pytest.mark.parametrize("name", ["g5-tbeams", "g5-infill"])
 def test_a_building_of_another_kind_does_not_fit(name):
     fit = StoreyDetector(MODEL, learned(name)[1]).fit
-    assert fit.fits is False and "--fit-to" in fit.reason
+    assert (fit.fits, fit.reason_code) == (False, "frame_misfit")
 
 
 def test_a_shear_building_with_the_same_first_frequency_does_not_fit():
