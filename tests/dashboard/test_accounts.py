@@ -4,6 +4,7 @@ import base64
 import io
 import re
 import zipfile
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -13,8 +14,9 @@ from swaywatch_dashboard.config import SiteConfig, WebConfig
 from swaywatch_dashboard.people import accounts
 from swaywatch_dashboard.people.cli import people
 from swaywatch_dashboard.web import access, app
-from testkit.fleet import START_S, Bench, assessment, earthquake, placard
+from testkit.fleet import START_S, Bench, assessment, earthquake, health, placard
 from testkit.people import PASSWORD, Person, add_account, cheap_hashes
+from testkit.uploads import hand_over, saved_record
 
 AFAR = {"host": "city.example"}
 FORMS = {
@@ -178,7 +180,6 @@ def everything_in(reply):
 def test_no_address_shows_a_site_to_an_account_without_it(tmp_path):
     """Whoever adds a route is held to this too."""
     places = {"latitude": 41.9, "longitude": 12.5}
-    places = {key: one for key, one in places.items() if key in SiteConfig.__struct_fields__}
     sites = {
         "mine": SiteConfig("Mine", **places),
         "secret": SiteConfig(
@@ -188,7 +189,11 @@ def test_no_address_shows_a_site_to_an_account_without_it(tmp_path):
     }
     bench = Bench(tmp_path, sites=sites)
     event_id = "20260301T095930Z"
+    record = Path(saved_record(tmp_path / "events", seconds=30).record)
     for site in ("mine", "secret"):
+        bench.send(health(site, bench.now_s))
+        for path in (record.with_suffix(".json"), record):
+            hand_over(bench.fleet.files, (site, "pi"), path, event_id + path.suffix)
         said = {"reason": f"The words of {site}.", "problems": [f"The problem of {site}."]}
         bench.event(site, 1, id=event_id, assessment=assessment("moderate"))
         bench.alert(site, 1, **said, **earthquake("moderate", START_S, event_id))
@@ -211,12 +216,12 @@ def test_no_address_shows_a_site_to_an_account_without_it(tmp_path):
         for site in sites
         for name in ids
     }
-    assert "Secret Hall" in pages and len(addresses) > len(routes)
+    zips = " ".join(everything_in(everybody.get(one)) for one in addresses if "/api/" in one)
+    assert "Secret Hall" in pages and re.search(r"secret\S+\.mseed", zips)
+    assert all(one.path.startswith("/static") for one in app.ROUTES if not isinstance(one, Route))
     for address in sorted(addresses):
         is_theirs = "/secret" in address
-        for query in ("", "?site=secret", "?order=name&show=alarm")[
-            : 1 if "/mine" in address else 3
-        ]:
+        for query in ("", "?site=secret", "?order=name&show=alarm"):
             reply = limited.get(address + query)
             assert reply.status == 404 if is_theirs else reply.status < 500, address
             assert "secret" not in everything_in(reply).lower(), address

@@ -2,9 +2,9 @@
 
 import threading
 import time
+import zipfile
 
 import numpy as np
-import pytest
 from PIL import Image
 from playwright.sync_api import expect
 
@@ -12,14 +12,12 @@ from swaywatch_dashboard.config import DashboardConfig, SiteConfig, WebConfig
 from swaywatch_dashboard.service import Dashboard
 from testkit import yielding
 from testkit.broker import wait_for
-from testkit.dashboard import chromium, publish, running
+from testkit.dashboard import publish, running
 from testkit.fleet import state
 from testkit.people import add_account, sign_in
 from testkit.running import Home
 from testkit.shipped_broker import ShippedBroker
 from testkit.swaying import Swaying
-
-expect.set_options(timeout=60_000)
 
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True}
 RATE_HZ = yielding.RATE_HZ
@@ -27,12 +25,6 @@ CHANNELS = [
     {"name": name, "floor": floor, "direction": direction}
     for name, floor, direction in (("X6", 6, "x"), ("Y6", 6, "y"), ("X0", 0, "x"))
 ]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 def record(path, start_s, minutes, seed, shaken_at=None):
@@ -90,10 +82,16 @@ def live_through_the_morning(browser, dashboard, home, receiver):
     row = desk.locator("#site-school")
     expect(row.locator(".place")).to_have_text("1")
     expect(row.locator(".kind")).to_contain_text(home.status()["earthquake"]["grade"].title())
+    with desk.expect_download() as download:
+        desk.get_by_role("link", name="Records (zip)").click()
+    with zipfile.ZipFile(download.value.path()) as archive:
+        (kept,) = (archive.read(name) for name in archive.namelist() if name.endswith(".mseed"))
+    assert [kept] == [path.read_bytes() for path in home.state_dir.glob("events/*.mseed")]
 
     # The node is down. A red placard counts at once all the same.
     sign_in(phone, url, "Field inspector")
     phone.get_by_role("link", name="Hill School").first.tap()
+    expect(phone.locator("#record svg path").first).to_be_attached()
     phone.get_by_role("link", name="Record an inspection").tap()
     phone.get_by_label("Red: unsafe").tap()
     phone.get_by_label("Findings").fill("Shear cracks in storey 1.")

@@ -14,7 +14,8 @@ from swaywatch import config, models
 from swaywatch.broker.link import Delivery
 from swaywatch.mqtt import orders
 from swaywatch.protocol.orders import Order, OrderReply
-from swaywatch.runtime import daemon
+from swaywatch.runtime import daemon, mailbox
+from swaywatch.runtime.commands.inspect import Inspect
 from swaywatch_dashboard.people.dispatch import EXPIRES_S, Dispatcher
 from swaywatch_dashboard.people.store import PeopleStore
 from testkit.broker import wait_for
@@ -96,17 +97,21 @@ def test_each_command_works_once_and_no_copy_works_after_a_restore(scene, broker
 
 
 def test_a_command_waits_for_its_node_and_is_bound_to_what_its_sender_saw(scene):
+    def at_the_node(placard):
+        mailbox.send(home.state_dir, Inspect(who="pi", placard=placard, wait_s=0), 60)
+
     home, fleet = scene.home, scene.served.fleet
     with scene.node():
         stale = [scene.admin.open(f"/buildings/s/{name}") for name in ("ack", "inspect", "inspect")]
-        home.cli("inspect", "--placard", "yellow", "--who", "at the node")
+        at_the_node("yellow")
+        wait_for(lambda: fleet.people.standing)
         stale[0]()
         assert answered(fleet, "s").status == "refused"
         stale[1](placard="red")  # a restriction is taken all the same
         assert answered(fleet, "s").status == "done"
         stale[2](placard="green")
         assert fleet.acts("s")[0].overruled and home.status()["inspection"]["placard"] == "red"
-        home.cli("inspect", "--placard", "yellow")  # the node had the red one, so this lifts it
+        at_the_node("yellow")  # the node had the red one, so this lifts it
         wait_for(lambda: fleet.people.standing["s"].placard == "yellow")
     act = scene.admin.inspect("s", "green", findings="Sound.")
     assert 'data-status="pending"' in scene.admin.get("/buildings/s").text
@@ -119,6 +124,27 @@ def test_a_command_waits_for_its_node_and_is_bound_to_what_its_sender_saw(scene)
         *(("dashboard", colour) for colour in ("green", "green", "red")),
         *[("node", "yellow")] * 2,
     ]
+
+
+def test_green_from_before_an_earthquake_does_not_clear_it_though_its_date_is_later(scene):
+    home, fleet = scene.home, scene.served.fleet
+    samples = np.load(home.folder / "day-2.npy")
+    samples[2400:3200] += (8 * np.hanning(800) * np.sin(0.19 * np.arange(800)))[:, None]
+    np.save(home.folder / "day-2.npy", samples)
+    home.configure(building={"type": "masonry", "storeys": 6})
+    home.cli("ack")
+    wait_for(lambda: fleet.statuses("s") and fleet.statuses("s")[0].report)
+    send = scene.admin.open("/buildings/s/inspect")
+
+    def causes():
+        return {one["cause"] for one in home.status()["alarms"]}
+
+    with scene.node():
+        wait_for(lambda: "end" in [one.message.event for one in fleet.sites["s"]["n"].events.felt])
+        send(placard="green")
+        assert answered(fleet, "s").status == "refused" and "drift" in causes()
+        assert fleet.statuses("s")[0].rank == "inspect"
+        assert scene.send("inspect", placard="green").status == "done" and "drift" not in causes()
 
 
 def test_settings_are_checked_tried_announced_and_kept(scene, broker):

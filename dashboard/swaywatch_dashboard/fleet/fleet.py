@@ -154,8 +154,6 @@ class Fleet:
         message = read(site, node, leaf, received.payload)
         tracker = self._tracker(site, node)
         had_twin = tracker.has_twin(now_s)
-        if not isinstance(message, EventMessage) and self.people.hear(message, now_s):
-            self.touch(site)
         if isinstance(message, AlertMessage):
             self._take_alert(tracker, message, now_s)
         elif isinstance(message, EventMessage):
@@ -169,6 +167,8 @@ class Fleet:
         if not had_twin and tracker.has_twin(now_s):
             self.note(tracker, texts.TWINS)
             self.notify(tracker, texts.of_twins(self.config, node_status(tracker, self.moment())))
+        if not isinstance(message, EventMessage) and self.people.hear(message, now_s):
+            self.touch(site)
 
     def _tracker(self, site: str, node: str) -> NodeTracker:
         tracker = self.sites.get(site, {}).get(node)

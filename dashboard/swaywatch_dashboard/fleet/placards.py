@@ -103,18 +103,19 @@ def _inspected(
     # A green placard does not end a change that is still measured.
     measured = [one for one in causes if one.cause not in lifted and (is_own or not green)]
     held = [one for one in causes if one.cause != "inspection" and one in (*unseen, *measured)]
-    words = f"{wording.placard(posted)}."
+    words, code = f"{wording.placard(posted)}.", f"placard_{posted.placard}"
     if not green:
-        held.insert(0, AlarmCause("placard", "inspection", posted.time, "placard", words))
+        held.insert(0, AlarmCause("placard", "inspection", posted.time, code, words))
     fields: dict[str, object] = {"inspection": posted, "earthquake": quake, "alarms": tuple(held)}
     if held:
         since = report.since if report.state == "alarm" else posted.time
         reason = " ".join(one.reason for one in held)
         known = all(one.cause == "inspection" for one in unseen)
         fields |= {"state": "alarm", "since": since, "reason": reason, "acknowledged": known}
+        fields["reason_code"] = held[0].reason_code
     elif report.state == "alarm" or _answers_watch(report, quake):
         reason = f"{words} The node has not taken it, so the building's state is not known."
-        fields |= {"state": "unknown", "since": posted.time, "reason": reason}
+        fields |= {"state": "unknown", "since": posted.time, "reason": reason, "reason_code": code}
     return structs.replace(report, **fields)
 
 

@@ -117,15 +117,15 @@ class Journal:
         if any(act.is_echoed_by(posted, message.node) for act in self.of(message.site)):
             return False
         dated_s = posted.time.timestamp()
-        time_s, name = min(dated_s, now_s), f"{posted.placard}/{dated_s}"
-        act = _at_node(message, name, time_s, "inspect", posted.who, posted.note)
-        act.placard, act.visit_s = posted.placard, time_s
+        is_ahead, name = dated_s > now_s + CLOCK_SLACK_S, f"{posted.placard}/{dated_s}"
+        act = _at_node(message, name, min(dated_s, now_s), "inspect", posted.who, posted.note)
+        act.placard, act.visit_s = posted.placard, now_s if is_ahead else dated_s
         before = self.standing.get(message.site)
         if before and (graver := before.inspection) and is_graver(graver, posted):
             # Neither a node that never had it, nor one whose clock runs ahead, lifts a placard.
             taken = any((o.node, o.status) == (message.node, "done") for o in before.orders)
             unseen = before.place == "dashboard" and not taken
-            act.overruled = unseen or dated_s > now_s + CLOCK_SLACK_S
+            act.overruled = unseen or is_ahead
         return self._hear(act)
 
     def _hear(self, act: Act) -> bool:
