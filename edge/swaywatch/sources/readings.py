@@ -12,6 +12,7 @@ from msgspec import structs
 
 from swaywatch.errors import InputError
 from swaywatch.io import units
+from swaywatch.io.calibration import HOTTEST_AIR_C
 from swaywatch.io.channels import ChannelEntry, ChannelMap, Input, select_channels
 from swaywatch.quantities import is_gauge
 from swaywatch.signals import Block, Kind
@@ -21,7 +22,6 @@ MAX_BYTES = 64 * 1024
 WHOLE_MESSAGE = "value"
 # Tasmota's, and the usual ones. Zigbee2MQTT's `temperature_unit` is only that of a display.
 UNIT_FIELDS = ("TempUnit", "unit", "units", "unit_of_measurement")
-HOTTEST_AIR_C = 60.0
 
 _TEXT = re.compile(r"\s*([-+−]?[\d.,]{1,30}(?:[eE][-+]?\d{1,3})?)\s*(.{0,24}?)\s*")
 _FAHRENHEIT_FIELD = re.compile(r"(?i)(\W|_|\bt|temp|temperature)(deg_?)?f(ahrenheit)?$")

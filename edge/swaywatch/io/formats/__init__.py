@@ -26,6 +26,14 @@ FORMATS = Registry(
         "parquet": "swaywatch.io.formats.parquet:FORMAT",
         "workbook": "swaywatch.io.formats.workbook:FORMAT",
         "archive": "swaywatch.io.formats.archive:FORMAT",
+        "hdf5": "swaywatch.io.formats.hdf5:FORMAT",
+        "tdms": "swaywatch.io.formats.tdms:FORMAT",
+        "lvm": "swaywatch.io.formats.lvm:FORMAT",
+        "uff": "swaywatch.io.formats.uff:FORMAT",
+        "at2": "swaywatch.io.formats.at2:FORMAT",
+        "csmip": "swaywatch.io.formats.csmip:FORMAT",
+        "smc": "swaywatch.io.formats.smc:FORMAT",
+        "seismic": "swaywatch.io.formats.seismic:FORMAT",
         "lines": "swaywatch.io.formats.lines:FORMAT",  # last, as it has no signature
     },
 )

@@ -25,8 +25,8 @@ FEWEST_SAMPLES = 256
 
 _COMPRESSED = 15
 # Not `freq` or `sf`, which may as well be a shaker's frequency or a scale factor.
-_RATE = re.compile(r"(fs|sr|rate|sampl(e|ing)(rate|freq(uency)?))(hz)?|fsamp(le)?")
-_PERIOD = re.compile(r"dt|ts|deltat|timestep|sampl(e|ing)(period|interval|time)")
+RATE_NAMES = re.compile(r"(fs|sr|rate|sampl(e|ing)(rate|freq(uency)?))(hz)?|fsamp(le)?")
+PERIOD_NAMES = re.compile(r"dt|ts|deltat|timestep|sampl(e|ing)(period|interval|time)")
 
 
 # A matrix's name, and its set-up's number if it is one of several.
@@ -60,8 +60,8 @@ def _set_up(name: str, variables: dict[str, Matrix], hints: Hints) -> Reader:
         word = re.sub(r"[\W_]", "", key.rpartition(".")[2].casefold())
         if (matrix.rows, len(matrix.headings)) == (1, 1):
             value = float(next(matrix.read([0], 0, 1))[0, 0])
-            if value > 0 and (_RATE.fullmatch(word) or _PERIOD.fullmatch(word)):
-                rate_hz = value if _RATE.fullmatch(word) else rate_hz or 1 / value
+            if value > 0 and (RATE_NAMES.fullmatch(word) or PERIOD_NAMES.fullmatch(word)):
+                rate_hz = value if RATE_NAMES.fullmatch(word) else rate_hz or 1 / value
     longest, *shorter = sorted({one.rows for one in variables.values()}, reverse=True)
     timed, notes = [], []
     for rows in (rows for rows in shorter if rows >= FEWEST_SAMPLES):

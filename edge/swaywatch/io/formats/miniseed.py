@@ -4,7 +4,6 @@ import heapq
 import logging
 import math
 import re
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,23 +14,26 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from swaywatch.errors import InputError
+from swaywatch.io import seed, stationxml
 from swaywatch.io.channels import Input
 from swaywatch.io.formats import datacast
-from swaywatch.io.reader import Chunk, FileFormat, Hints
+from swaywatch.io.reader import FileFormat, Hints, Reader
 from swaywatch.io.stationxml import Codes
-from swaywatch.io.traces import Runs, align
+from swaywatch.io.trace_reader import RATE_TOLERANCE, Trace, open_traces
+from swaywatch.io.traces import JITTER_S, Runs
+from swaywatch.quantities import GRAVITY_M_S2
 
 if TYPE_CHECKING:
     from pymseed import MS3Record
 
 log = logging.getLogger(__name__)
 
-SHAKE_NETWORK = "AM"
-SEISMOMETERS = "HLP"
-RATE_TOLERANCE = 1e-3
 MAX_TURNS = 32  # each keeps the file open once more
+MAX_DRIFT = 0.05
+STEPS_MEASURED = (3, 200)
 # SEED's codes for the encoding of a record's data.
 _TEXT_ENCODING, _FLOAT_ENCODINGS = 0, (4, 5)
+_OUR_OWN = re.compile(r"FDSN:XX_\w+__H_N_[12ZX]")
 
 
 @dataclass(slots=True)
@@ -39,11 +41,16 @@ class _Span:
     """One channel's records in one file. At each of the `turns`, their time goes back."""
 
     path: Path
+    id: str
+    floats: bool
+    stated_hz: float
+    head: np.ndarray = field(default_factory=lambda: np.empty(0))
     start_s: float = math.inf
     end_s: float = -math.inf
     turns: list[int] = field(default_factory=list)
     _records: int = 0
     _unbroken_s: tuple[float, float] = (-math.inf, -math.inf)
+    _stamps: list[tuple[float, int]] = field(default_factory=list)
 
     def add(self, record: "MS3Record") -> None:
         start_s, end_s = record.starttime_seconds, record.endtime_seconds
@@ -51,69 +58,99 @@ class _Span:
         # A record that only repeats what came just before needs no turn.
         if start_s < first_s:
             self.turns.append(self._records)
-        joins = first_s <= start_s <= last_s + 1.5 / record.samprate
+        joins = first_s <= start_s <= last_s + 1.5 / record.samprate + MAX_DRIFT * (end_s - start_s)
         self._unbroken_s = (first_s, max(last_s, end_s)) if joins else (start_s, end_s)
-        self.start_s, self.end_s = min(self.start_s, start_s), max(self.end_s, end_s)
+        self.start_s = min(self.start_s, start_s)
+        self.end_s = max(self.end_s, end_s + 1 / record.samprate)
         self._records += 1
-
-
-@dataclass(slots=True)
-class _Stream:
-    """One channel."""
-
-    id: str
-    rate_hz: float
-    floats: bool
-    spans: list[_Span] = field(default_factory=list)
+        if len(self._stamps) <= STEPS_MEASURED[1] and record.samplecnt:
+            self._stamps.append((start_s, record.samplecnt))
+        if self.floats and not self.head.any():
+            self.head = samples_in(record)
 
     @property
-    def codes(self) -> tuple[str, ...]:
-        return codes_of(self.id)
+    def rate_hz(self) -> float:
+        """By the stamps, if record after record disagrees with the stated rate in the same way."""
+        if len(self._stamps) <= STEPS_MEASURED[0]:
+            return self.stated_hz
+        starts_s, counts = np.array(self._stamps).T
+        steps_s, counts = np.diff(starts_s), counts[:-1]
+        usual_s = np.median(steps_s / counts)
+        regular = np.abs(steps_s - usual_s * counts) < max(2 * JITTER_S, 0.5 / self.stated_hz)
+        measured_s, stated_s = steps_s[regular].sum(), counts[regular].sum() / self.stated_hz
+        least_s = max(RATE_TOLERANCE * stated_s, 4 * JITTER_S)
+        drifts = least_s < abs(measured_s - stated_s) < MAX_DRIFT * stated_s
+        return float(self.stated_hz * stated_s / measured_s) if drifts else self.stated_hz
+
+    def runs(self) -> Runs:
+        # A logger that fills a gap later puts those records at the end of the file.
+        stretches = [
+            islice(filter(self._holds, records(self.path, self.id)), first, last)
+            for first, last in pairwise([0, *self.turns, None])
+        ]
+        for record in heapq.merge(*stretches, key=lambda record: record.starttime):
+            if len(samples := samples_in(record)):
+                yield record.starttime_seconds, samples
+
+    def _holds(self, record: "MS3Record") -> bool:
+        return is_series(record) and (record.encoding in _FLOAT_ENCODINGS) == self.floats
 
 
-class MiniseedReader:
-    def __init__(self, paths: Sequence[Path], hints: Hints) -> None:
-        self.name = str(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
-        streams: dict[str, _Stream] = {}
-        for path in paths:
-            _scan(path, streams)
-        found = list(streams.values())
-        wanted = [one for one in found if one.codes[3][1:2] == "N"] or [
-            one for one in found if one.codes[3][1:2] in SEISMOMETERS or one.floats
-        ]
-        rates = Counter(one.rate_hz for one in wanted or found)
-        self.rate_hz: float = max(rates, key=lambda rate_hz: (rates[rate_hz], rate_hz))
-        self._streams = [
-            one for one in found if abs(one.rate_hz / self.rate_hz - 1) < RATE_TOLERANCE
-        ]
-        for one in wanted:
-            if one not in self._streams:
-                log.warning("%s: left out %s, which has another rate.", self.name, one.id)
-        self.inputs = tuple(
-            _input(one, name, one in wanted)
-            for one, name in zip(self._streams, _names(self._streams), strict=True)
+def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
+    spans = [span for path in paths for span in _scan(path)]
+    names, gains = seed.names(codes_of(span.id) for span in spans), stationxml.gains_beside(paths)
+    ours = {path for path in paths if _is_our_own(path, spans)}
+    with_gravity = [span for span in spans if _is_gravity_in_counts(span)]
+    fastest_hz: dict[tuple[str, ...], float] = {}
+    for span in spans:
+        sensor = _sensor(codes_of(span.id))
+        fastest_hz[sensor] = max(span.stated_hz, fastest_hz.get(sensor, 0.0))
+
+    def input_of(span: _Span) -> Input:
+        codes = codes_of(span.id)
+        counts = (not span.floats or seed.are_whole(span.head)) or any(
+            codes_of(one.id)[:2] == codes[:2] and one.start_s < span.end_s < one.end_s + 60
+            for one in with_gravity
         )
-        spans = [span for one in self._streams for span in one.spans]
-        self._origin_s = min(span.start_s for span in spans)
-        self._length_s = max(span.end_s for span in spans) - self._origin_s + 1 / self.rate_hz
-        self.start_s: float | None = self._origin_s
+        gain = stationxml.gain_of(gains, codes, span.start_s)
+        raw = seed.input_of(codes, names[codes], counts, gain)
+        if span.path in ours:
+            return replace(raw, unit="m/s^2")
+        if (
+            raw.kind
+            and span.stated_hz < fastest_hz[_sensor(codes)] * 0.9
+            and _has_twin(span, spans)
+        ):
+            return replace(raw, default=False, why="a slower copy of another channel")
+        return raw
 
-    def chunks(self, columns: Sequence[int], skip_s: float = 0.0) -> Iterator[Chunk]:
-        runs = [self._runs(self._streams[column], skip_s) for column in columns]
-        return align(runs, self.rate_hz, self._length_s)
+    traces = [Trace(input_of(s), s.rate_hz, s.start_s, s.end_s, s.runs) for s in spans]
+    return open_traces(paths, traces)
 
-    def _runs(self, stream: _Stream, skip_s: float) -> Runs:
-        for span in sorted(stream.spans, key=lambda span: span.start_s):
-            if span.end_s - self._origin_s < min(skip_s, self._length_s - 1):
-                continue
-            # A logger that fills a gap later puts those records at the end of the file.
-            stretches = [
-                islice(filter(is_series, records(span.path, stream.id)), first, last)
-                for first, last in pairwise([0, *span.turns, None])
-            ]
-            for record in heapq.merge(*stretches, key=lambda record: record.starttime):
-                if len(samples := samples_in(record)):
-                    yield record.starttime_seconds - self._origin_s, samples
+
+def _sensor(codes: Codes) -> tuple[str, ...]:
+    """All but the band, the channel's first letter."""
+    return (*codes[:3], codes[3][1:])
+
+
+def _has_twin(span: _Span, spans: Sequence[_Span]) -> bool:
+    sensor = _sensor(codes_of(span.id))
+    return any(one.id != span.id and _sensor(codes_of(one.id)) == sensor for one in spans)
+
+
+def _is_our_own(path: Path, spans: Sequence[_Span]) -> bool:
+    """Others use the network XX too, but name their level channels E and N."""
+    held = [span for span in spans if span.path == path]
+    level = any(not span.id.endswith("Z") for span in held)
+    ours = all(span.floats and _OUR_OWN.fullmatch(span.id) for span in held)
+    return ours and (level or path.with_suffix(".json").exists())
+
+
+def _is_gravity_in_counts(span: _Span) -> bool:
+    """A Shake's, which shows that its floats are still counts."""
+    if codes_of(span.id)[0] != seed.SHAKE_NETWORK or not len(span.head):
+        return False
+    return bool(0.85 < abs(span.head.mean()) / datacast.COUNTS_PER_M_S2 / GRAVITY_M_S2 < 1.15)
 
 
 def records(path: Path, only: str | None = None) -> Iterator["MS3Record"]:
@@ -148,57 +185,33 @@ def is_series(record: "MS3Record") -> bool:
     return bool(record.samprate > 0 and record.encoding != _TEXT_ENCODING)
 
 
-def _scan(path: Path, streams: dict[str, _Stream]) -> None:
-    spans: dict[str, _Span] = {}
+def _scan(path: Path) -> list[_Span]:
+    spans: dict[tuple[str, bool], _Span] = {}
     for record in filter(is_series, records(path)):
         try:
-            name = record.sourceid
+            key = record.sourceid, record.encoding in _FLOAT_ENCODINGS
         except UnicodeDecodeError:  # a damaged record, which leaves a gap
             continue
-        if name not in spans:
-            floats = record.encoding in _FLOAT_ENCODINGS
-            spans[name] = _Span(path)
-            stream = streams.setdefault(name, _Stream(name, record.samprate, floats))
-            stream.spans.append(spans[name])
-        if abs(record.samprate / (stream := streams[name]).rate_hz - 1) > RATE_TOLERANCE:
+        span = spans.get(key) or spans.setdefault(key, _Span(path, *key, record.samprate))
+        if abs(record.samprate / span.stated_hz - 1) > RATE_TOLERANCE:
             raise InputError(
-                f"{path}: {name} changes from {stream.rate_hz:g} to {record.samprate:g} Hz. "
+                f"{path}: {span.id} changes from {span.stated_hz:g} to {record.samprate:g} Hz. "
                 "Use the records of each rate separately."
             )
-        spans[name].add(record)
-        if len(spans[name].turns) > MAX_TURNS:
+        span.add(record)
+        if len(span.turns) > MAX_TURNS:
             raise InputError(
-                f"{path}: the time of {name} goes back more than {MAX_TURNS} times. Sort the "
+                f"{path}: the time of {span.id} goes back more than {MAX_TURNS} times. Sort the "
                 "records by time."
             )
     if not spans:
         raise InputError(f"{path}: holds no miniSEED record with samples. Export it again.")
-
-
-def _names(streams: Sequence[_Stream]) -> list[str]:
-    """The shortest part of the codes that tells the channels apart."""
-    own = (
-        all(one.codes[0] == "XX" for one in streams) and len({one.codes[1] for one in streams}) > 1
-    )
-    for parts in ((1,) if own else (3,), (1,), (1, 3), (1, 2, 3)):
-        names = [".".join(one.codes[part] for part in parts) for one in streams]
-        if len(set(names)) == len(names) and all(names):
-            return names
-    return [".".join(one.codes) for one in streams]
-
-
-def _input(stream: _Stream, name: str, wanted: bool) -> Input:
-    network, _, _, code = stream.codes
-    raw = replace(datacast.seed_input(code), name=name, heading=".".join(stream.codes))
-    if raw.kind and network == SHAKE_NETWORK and not stream.floats:
-        return replace(raw, unit="m/s^2")
-    raw = replace(raw, kind="acceleration" if wanted else None, scale=1.0)
-    return raw if stream.floats else replace(raw, unit="counts")
+    return list(spans.values())
 
 
 FORMAT = FileFormat(
     (".mseed", ".miniseed", ".ms", ".msd", ".mseed3"),
     re.compile(rb"MS\x03|[\d \0]{6}[DRQM][ \0][A-Za-z\d ]{12}").match,
-    MiniseedReader,
+    _open,
     joined=True,
 )
