@@ -173,6 +173,7 @@ booted() { [ -d /run/systemd/system ]; }
 activate() {
     files=$1/share/swaywatch/systemd
     install -D -m 644 -t /usr/local/lib/systemd/system "$files"/*.service &&
+        find "$files" -name '*.timer' -exec install -m 644 -t /usr/local/lib/systemd/system {} + &&
         install -D -m 644 "$files/swaywatch.sysusers" /etc/sysusers.d/swaywatch.conf &&
         install -D -m 644 "$files/swaywatch.tmpfiles" /etc/tmpfiles.d/swaywatch.conf &&
         install -D -m 644 "$files/swaywatch.rules" /etc/udev/rules.d/90-swaywatch.rules &&

@@ -2,6 +2,7 @@
 
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 from msgspec import structs
@@ -10,6 +11,7 @@ from swaywatch.cli.options import broker_options, finite
 from swaywatch.cli.stopping import stop_on_signal
 from swaywatch.config import MqttConfig
 from swaywatch_dashboard import config as configuration
+from swaywatch_dashboard.backup.cli import COMMANDS as backup_commands
 from swaywatch_dashboard.config import DashboardConfig
 
 
@@ -22,7 +24,18 @@ def _load(ctx: click.Context, _: click.Parameter, path: Path | None) -> Dashboar
     return settings
 
 
-@click.command()
+class _WithBackups(click.Command):
+    """Not a group, whose own required options its subcommands would need too."""
+
+    def make_context(
+        self, info_name: str | None, args: list[str], *more: Any, **extra: Any
+    ) -> click.Context:
+        if args and (command := backup_commands.get(args[0])):
+            return command.make_context(f"{info_name} {args[0]}", args[1:], *more, **extra)
+        return super().make_context(info_name, args, *more, **extra)
+
+
+@click.command(cls=_WithBackups)
 @click.option(
     "-c",
     "--config",
@@ -71,8 +84,11 @@ def dashboard(
     notify: tuple[str, ...],
     silent_after: float | None,
 ) -> None:
-    """Serve the web dashboard, and tell people of alerts and silent nodes."""
-    from swaywatch_dashboard.service import Dashboard
+    """Serve the web dashboard, and tell people of alerts and silent nodes.
+
+    See also `swaywatch dashboard backup` and `swaywatch dashboard restore`.
+    """
+    from swaywatch_dashboard.backup.serving import serve
 
     given = {
         "host": host,
@@ -90,7 +106,5 @@ def dashboard(
     if settings.mqtt:
         mqtt = structs.replace(mqtt, keepalive_s=settings.mqtt.keepalive_s)
     stop = stop_on_signal()
-    with Dashboard(settings, mqtt, stop) as running:
-        click.echo(f"The dashboard is at {running.url}")
-        stop.wait()
-    sys.exit(1 if running.failed else 0)
+    well = serve(settings, mqtt, stop, lambda one: click.echo(f"The dashboard is at {one.url}"))
+    sys.exit(0 if well else 1)

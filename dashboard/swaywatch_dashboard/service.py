@@ -101,7 +101,6 @@ class Dashboard:
             following = f"Following {count(len(fleet.trackers), 'node')}."
             systemd.status(fleet.links.problem or fleet.store.problem or following)
             systemd.alive()
-        systemd.stopping()
 
 
 def _collector(

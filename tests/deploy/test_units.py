@@ -29,7 +29,7 @@ def test_systemd_accepts_every_line_of_a_unit(unit, tmp_path):
 
 
 def test_verification_fails_on_a_misspelt_key(tmp_path):
-    text = UNITS[0].read_text().replace("WatchdogSec", "WatchdogSecs")
+    text = UNITS[0].read_text().replace("ProtectHome", "ProtectHomes")
     assert verify(tmp_path, UNITS[0].name, text).returncode != 0
 
 

@@ -170,11 +170,11 @@ class FileFolder:
             return False
         atomic.sync(part)
         is_backup = file.name == BACKUP
-        part.replace(self._place_backup(key, part) if is_backup else self.path(key, file.name))
+        part.replace(self.place_backup(key, part) if is_backup else self.path(key, file.name))
         self.note_problem("disk", None)
         return True
 
-    def _place_backup(self, key: NodeKey, part: Path) -> Path:
+    def place_backup(self, key: NodeKey, part: Path) -> Path:
         """The good backup gives way only to its own continuation, or to an established card."""
         path = self.path(key, BACKUP)
         new, held = _lineage(part), _lineage(path)

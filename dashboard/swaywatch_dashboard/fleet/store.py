@@ -9,7 +9,9 @@ Messages inside them are kept as the protocol has them, which only ever gains fi
 
 import logging
 import sqlite3
+import threading
 import time
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -33,6 +35,8 @@ THINNING = ((MINUTES, 2 * DAY_S, HOUR_S), (HOURS, 90 * DAY_S, DAY_S))
 RETRY_S = 5.0
 THIN_AT_ONCE = 3000
 MAX_ENTRIES_PER_NODE = 10_000
+PAGES_COPIED_AT_ONCE = 2000
+COPY_PAUSE_S = 0.002
 
 T = TypeVar("T")
 
@@ -101,6 +105,18 @@ class FleetStore:
         self.problem = None
         self.commit()
         self._db.close()
+
+    def copy(self, target: Path, lock: "threading.RLock") -> None:
+        """Takes the caller's `lock` for a step at a time. SQLite adds what is written between."""
+
+        def pause(*_: int) -> None:
+            lock.release()
+            time.sleep(COPY_PAUSE_S)
+            lock.acquire()
+
+        with closing(sqlite3.connect(target)) as copy, lock:
+            copy.execute("PRAGMA synchronous = OFF")
+            self._db.backup(copy, pages=PAGES_COPIED_AT_ONCE, progress=pause)
 
     def values(self, table: str, kind: type[T]) -> list[T]:
         """A feature's own table, in the order of its keys. It is made here if it is missing."""

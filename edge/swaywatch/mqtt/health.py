@@ -11,13 +11,13 @@ import msgspec
 from swaywatch.acquisition.clock import Host
 from swaywatch.broker.link import Link
 from swaywatch.config import Config, source_type
-from swaywatch.protocol.health import HEALTH_INTERVAL_S, DiskSpace, HealthMessage, SensorHealth
+from swaywatch.protocol.health import HEALTH_INTERVAL_S, DiskSpace, HealthMessage, SourceHealth
 from swaywatch.release import VERSION
 from swaywatch.signals import utc
 
 LOOK_EVERY_S = 5.0
 
-Sensors = Callable[[], tuple[SensorHealth, ...]]
+Sensors = Callable[[], tuple[SourceHealth, ...]]
 
 
 class HealthReporter:

@@ -16,7 +16,7 @@ from swaywatch import steady
 from swaywatch.broker.link import Answer, Link, LinkError, new_client_id
 from swaywatch.config import Config, MqttConfig
 from swaywatch.mqtt.health import HealthReporter
-from swaywatch.protocol.health import SensorHealth
+from swaywatch.protocol.health import SourceHealth
 from swaywatch.signals import Block
 from swaywatch.sources import raw
 from swaywatch.sources.base import RemoteBlock, Source
@@ -193,9 +193,9 @@ class Uplink:
         ]
         return raw.Sensor(float(source.rate_hz), tuple(described))
 
-    def _sensor_health(self) -> tuple[SensorHealth, ...]:
+    def _sensor_health(self) -> tuple[SourceHealth, ...]:
         return tuple(
-            SensorHealth(tuple(c.name for c in self.described(n).channels), self.failures.get(n))
+            SourceHealth(tuple(c.name for c in self.described(n).channels), self.failures.get(n))
             for n in range(len(self._sources))
         )
 

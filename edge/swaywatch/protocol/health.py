@@ -21,7 +21,7 @@ class DiskSpace(Struct, frozen=True):
     writable: bool
 
 
-class SensorHealth(Struct, frozen=True):
+class SourceHealth(Struct, frozen=True):
     """One of a forwarder's sources, and why it gives no samples, if it does not."""
 
     channels: tuple[Name, ...]
@@ -40,5 +40,5 @@ class HealthMessage(Struct, frozen=True, kw_only=True, tag="health", tag_field="
     role: Literal["node", "forwarder"]
     uptime_s: Annotated[int, Meta(ge=0, le=2**40)]
     disk: DiskSpace | None = None
-    sensors: tuple[SensorHealth, ...] = ()
+    sensors: tuple[SourceHealth, ...] = ()
     forwarders: Annotated[tuple[Name, ...], Meta(max_length=4096)] = ()
