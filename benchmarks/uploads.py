@@ -19,7 +19,7 @@ import numpy as np
 
 from testkit.broker import Broker, wait_for
 from testkit.dashboard import command, publish
-from testkit.fleet import state
+from testkit.fleet import event, state
 from testkit.running import Home
 from testkit.uploads import Uploaders, saved_record
 
@@ -74,7 +74,8 @@ def city(folder, nodes):
         dashboard(broker, folder) as (run, _),
     ):
         publish(broker, [state(f"s{number}", 1) for number in range(nodes)])
-        time.sleep(5)
+        publish(broker, [event(f"s{number}", 1, id=end.id) for number in range(nodes)])
+        time.sleep(10)
         with Uploaders(broker.config(), end.record) as uploaders:
             began_s, before_s = time.time(), cpu_s(run)
             for number in range(nodes):

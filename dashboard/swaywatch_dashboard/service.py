@@ -5,6 +5,7 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import partial
 from typing import Self
 
 import uvicorn
@@ -14,6 +15,7 @@ from swaywatch.errors import InputError
 from swaywatch.systemd import Notifier
 from swaywatch_dashboard.config import DashboardConfig, WebConfig, default_state_dir
 from swaywatch_dashboard.files.collector import Collector
+from swaywatch_dashboard.files.recovered import recover_event
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.links import LEAVES
 from swaywatch_dashboard.fleet.store import FleetStore
@@ -113,6 +115,7 @@ def _collector(
         stop,
         follows=lambda site, node: node in fleet.sites.get(site, ()),
         busy=lambda: alerts.busy,
+        arrived=partial(recover_event, fleet),
     )
 
 

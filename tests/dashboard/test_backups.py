@@ -1,23 +1,27 @@
 """A node's backup reaches the dashboard by itself, and a new card takes up where it stopped."""
 
 import shutil
+import time
 import zipfile
 from contextlib import closing
+from pathlib import Path
 
 import msgspec
 import pytest
 import yaml
 
+from swaywatch import config
 from swaywatch.config import yamltree
 from swaywatch.mqtt import uploader
 from swaywatch.protocol.files import BACKUP, MANIFEST, BackupManifest, Lineage
+from swaywatch.runtime.offsite import uploading
 from swaywatch.storage import database, reading
 from swaywatch_dashboard.files.folder import FileFolder
 from testkit.broker import wait_for
 from testkit.dashboard import running
 from testkit.running import Home, cli
 from testkit.shipped_broker import ShippedBroker
-from testkit.uploads import hand_over
+from testkit.uploads import hand_over, saved_record
 
 
 def test_a_new_card_takes_up_where_the_old_one_stopped(tmp_path, monkeypatch):
@@ -109,3 +113,27 @@ def test_settings_lose_their_secrets_and_nothing_else():
     for own in (b"site: b # mine", b"{site: b}", b"site: b\n---\n"):
         whole = yamltree.parse(yamltree.completed(own, clean, ""), "")
         assert whole == yamltree.parse(clean, "") | {"site": "b"}
+
+
+def test_a_dashboard_that_is_set_up_later_gets_the_earthquake_and_every_backup(broker, tmp_path):
+    judge = Home(tmp_path / "judge", broker.url, sources=[{"type": "sim", "speed": 120}])
+    end = saved_record(judge.state_dir / "events", start_s=time.time() - 9000)
+    floor = Home(tmp_path / "floor", broker.url, node="floor", sources=[{"type": "sim"}])
+    with (
+        broker.subscribe("swaywatch/s/+/upload") as listener,
+        judge.running(),
+        uploading(config.load(floor.path), None, lambda: True),
+    ):
+        broker.publish("swaywatch/s/floor/status", "online", retain=True)
+        wait_for(lambda: listener.received)
+        with running(broker, tmp_path) as dashboard:
+            fleet = dashboard.fleet
+            wait_for(lambda: fleet.earthquakes.of("s", "n", end.id))
+            assert (
+                fleet.files.record("s", "n", end.id).read_bytes() == Path(end.record).read_bytes()
+            )
+            wait_for(lambda: all(fleet.files.backed_up_s("s", node) for node in ("n", "floor")))
+            bare = {name: floor.settings[name] for name in ("site", "node", "mqtt")}
+            floor.path.write_text(yaml.safe_dump(bare))
+            floor.cli("restore", "--from-dashboard")
+    assert yaml.safe_load(floor.path.read_text()) == floor.settings

@@ -210,6 +210,21 @@ def test_an_earthquake_s_zip_opens_in_assess_and_obspy(town, page, tmp_path):
     assert page.request.get(f"{town.url}api/v1/earthquakes/none/records.zip").status == 404
 
 
+def test_a_record_that_is_no_record_costs_only_its_charts(town, page):
+    path = town.fleet.files.path(("slow", "pi"), f"{town.end.id}.mseed")
+    path.parent.mkdir(parents=True)
+    for samples, described in (
+        (
+            b"x" * 999,
+            town.fleet.files.record("tower", "pi", path.stem).with_suffix(".json").read_bytes(),
+        ),
+        (b"", b"["),
+    ):
+        path.write_bytes(samples)
+        path.with_suffix(".json").write_bytes(described)
+        assert 'id="profile"' in page.request.get(town.url + "buildings/slow").text()
+
+
 def test_a_reorder_never_changes_the_link_under_the_pointer_or_the_focus(town, page):
     page.goto(town.url)
     link = page.locator("#site-annex a").first

@@ -1,6 +1,6 @@
 """Fetches the files that nodes offer (see `protocol/files.py`), and never ahead of an alert.
 
-It has a connection of its own that keeps no queue in the broker, and never takes the fleet's lock.
+Its own connection keeps no queue in the broker, and it works outside the fleet's lock.
 It asks for a bounded number of bytes at a time, from the worst-hit buildings first, and for none
 while alerts or events are being taken in.
 """
@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
 from swaywatch.broker.link import Delivery, Link, LinkError, new_client_id
 from swaywatch.config import MqttConfig
@@ -43,7 +44,10 @@ class _Window:
 
 
 class Collector:
-    """`follows` says whether a node is in the fleet, and `busy` that alerts are being taken in."""
+    """`follows` says whether a node is in the fleet, and `busy` that alerts are being taken in.
+
+    `arrived` is told the site, the node and the path of each record that is complete.
+    """
 
     def __init__(
         self,
@@ -52,8 +56,10 @@ class Collector:
         stop: threading.Event,
         follows: Callable[[str, str], bool],
         busy: Callable[[], bool],
+        arrived: Callable[[str, str, Path], None] = lambda *_: None,
     ) -> None:
         self._folder, self._stop, self._follows, self._busy = folder, stop, follows, busy
+        self._arrived = arrived
         self._link = Link(
             mqtt,
             new_client_id("files"),
@@ -122,6 +128,8 @@ class Collector:
             del window.ends[chunk.digest]
             if not window.ends:
                 self._enqueue(key, window.offer)
+            if end == file.size and (record := self._folder.record(*key, Path(file.name).stem)):
+                self._arrived(*key, record)
 
     def _enqueue(self, key: NodeKey, offer: Offer) -> None:
         self._end_window(key)

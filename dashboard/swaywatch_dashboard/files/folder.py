@@ -46,10 +46,6 @@ class _Usage(NamedTuple):
     records: int
 
 
-def backup_path(state_dir: Path, site: str, node: str) -> Path:
-    return state_dir / FOLDER / site / node / BACKUP
-
-
 class FileFolder:
     """One thread writes. Any may read, and must expect a file to vanish."""
 

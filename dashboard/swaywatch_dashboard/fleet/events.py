@@ -76,14 +76,11 @@ def earthquake_of(message: EventMessage) -> Earthquake | None:
 
 def began(message: EventMessage) -> datetime:
     """A revision or a late event bears the time at which it was sent. Its `id` is its start."""
-    return min(start_in(message.id) or message.time, message.time)
-
-
-def start_in(event_id: str) -> datetime | None:
     try:
-        return bounded(datetime.strptime(event_id[:16], "%Y%m%dT%H%M%SZ").replace(tzinfo=UTC))
+        start = datetime.strptime(message.id[:16], "%Y%m%dT%H%M%SZ").replace(tzinfo=UTC)
     except ValueError:
-        return None
+        return message.time
+    return min(bounded(start), message.time)
 
 
 def happened_s(message: EventMessage, received_s: float) -> float:

@@ -4,13 +4,11 @@ import math
 import re
 from collections import Counter
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from statistics import median
 from typing import TypeVar
 
 from swaywatch.protocol.fields import Mode
 from swaywatch.protocol.messages import STATE_INTERVAL_S
-from swaywatch_dashboard.fleet.events import start_in
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.history import MAX_MODES, Frequency, HistoryPoint, thinned
 from swaywatch_dashboard.fleet.status import NodeStatus, mode_drop, node_status
@@ -74,8 +72,8 @@ class SeqGap:
 class BuildingPage:
     """`present` is the node's latest word, which differs from `node.report` in a carried alarm.
 
-    `frequencies` and the numbered `modes` have those that fell most first. `events` gives the id,
-    the start and whether it is a main shock, for those that the page offers to draw.
+    `frequencies` and the numbered `modes` have those that fell most first. `events` are those
+    that the page offers to draw.
     """
 
     title: str
@@ -97,7 +95,7 @@ class BuildingPage:
     sensors: list[ChannelFaults]
     classes: dict[str, str]
     log: list[LogLine]
-    events: list[tuple[str, datetime, bool]]
+    events: list[LogLine]
     gaps: list[SeqGap]
 
     @property
@@ -147,7 +145,7 @@ def building(fleet: Fleet, tracker: NodeTracker, period: str | None) -> Building
         sensors=_sensors(present, points) if present else [],
         classes=_classes(node.report, present),
         log=log,
-        events=_events(log, fleet.files.event_ids(tracker.site, tracker.node)),
+        events=_events(log),
         gaps=sorted(gaps, key=lambda gap: gap.kind)[:GAPS_SHOWN],
     )
 
@@ -247,14 +245,10 @@ def _marks(timeline: Timeline, log: list[LogLine], node: NodeStatus) -> list[tup
     return list(marks.values())
 
 
-def _events(log: list[LogLine], recorded: list[str]) -> list[tuple[str, datetime, bool]]:
-    """A dashboard that was set up later has records of events whose messages it never heard."""
-    found = {name: (name, start, False) for name in recorded if (start := start_in(name))}
-    for line in log:
-        if line.event:
-            found[line.event.id] = line.event.id, datetime.fromtimestamp(line.time_s, UTC), line.key
-    latest = sorted(found.values(), key=lambda each: each[1], reverse=True)
-    return [each for number, each in enumerate(latest) if each[2] or number < EVENTS_OFFERED][::-1]
+def _events(log: list[LogLine]) -> list[LogLine]:
+    """The main shocks and the latest others, in their order."""
+    events = [line for line in log if line.event]
+    return [line for number, line in enumerate(events) if line.key or number < EVENTS_OFFERED][::-1]
 
 
 def _classes(report: Report | None, present: Report | None) -> dict[str, str]:
@@ -268,7 +262,7 @@ def _classes(report: Report | None, present: Report | None) -> dict[str, str]:
             )
         for label, text in each.model.classes.items() if each.model else ():
             if text:
-                classes[label] = re.sub(r" -(\d+%)", r" \1 less stiff", text)
+                classes[label] = re.sub(r" -(\d+%)", r", \1 less stiff", text)
     return {"D0": "healthy"} | classes
 
 

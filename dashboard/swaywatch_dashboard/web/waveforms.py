@@ -4,6 +4,7 @@ The node's own code works the record through again, once. The grade and the wors
 the node's, from its message.
 """
 
+import logging
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -21,7 +22,7 @@ from swaywatch.earthquake.record import Trace
 from swaywatch.earthquake.recorder import summary
 from swaywatch.earthquake.series import within
 from swaywatch.earthquake.spectrum import response_spectrum
-from swaywatch.errors import InputError
+from swaywatch.earthquake.trigger.course import LONGEST_S
 from swaywatch.protocol.earthquake import GRADES, Intensity, StoreyDrift
 from swaywatch.protocol.fields import Drift
 from swaywatch.protocol.messages import EventMessage
@@ -30,7 +31,10 @@ from swaywatch_dashboard.web.charts import AxisScale, Line, LineChart, Readout, 
 from swaywatch_dashboard.web.elevation import MAX_STOREYS
 from swaywatch_dashboard.wording import floor_name, number, plain
 
+log = logging.getLogger("swaywatch.dashboard")
+
 MAX_DRAWN_BYTES = 32 << 20
+MAX_CHANNELS, MAX_RATE_HZ = 256, 2000
 MOST_TRACES = 24
 COLUMNS = 300
 LEAD_S = 5.0
@@ -64,7 +68,7 @@ def record_charts(path: Path | None, message: EventMessage | None) -> RecordChar
     """What the message alone gives is drawn even while the record is on its way."""
     charts = RecordCharts("waiting")
     if path:
-        with suppress(FileNotFoundError), _working:
+        with suppress(FileNotFoundError):
             stamps = [one.stat().st_mtime_ns for one in (path, path.with_suffix(".json"))]
             charts = _drawn(path, path.stat().st_size, *stamps)
     if message and message.shaking and not charts.spectrum:
@@ -79,10 +83,18 @@ def _drawn(path: Path, size: int, *_stamps: int) -> RecordCharts:
     if size > MAX_DRAWN_BYTES:
         return RecordCharts("large")
     try:
-        file = EventFile(path)
-        samples = within(file.samples(), -np.inf, file.saved.event.time_s)
-    except (InputError, ValueError):
+        with _working:
+            return _charts(EventFile(path))
+    except Exception as error:  # whatever a node sent, its alarm must still show
+        log.warning("%s cannot be drawn: %r", path, error)
         return RecordCharts("unreadable")
+
+
+def _charts(file: EventFile) -> RecordCharts:
+    start_s, end_s = file.saved.start_s, file.saved.event.time_s
+    samples = within(file.samples(), start_s - LONGEST_S, min(end_s, start_s + 2 * LONGEST_S))
+    if len(samples) > MAX_CHANNELS or any(one.rate_hz > MAX_RATE_HZ for one in samples.values()):
+        return RecordCharts("large")
     _, outcome = summary.end_of(file.saved, samples, _model)
     if outcome is None or not outcome.record.traces:
         return RecordCharts("unreadable")

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import nullcontext
 from threading import Event
 
 from swaywatch import steady
@@ -53,7 +54,9 @@ def forward(
         if all(source.live for source in sources):
             keeper = Keeper(sources, Spool(config.state_dir / folder.KEPT), link, Host())
         turns = _live(link, readers, keeper) if keeper else _recorded(link, readers, sources, stop)
-        with uploading(config, None, lambda: keeper is not None and link.backlog <= READ_AHEAD):
+        with (
+            uploading(config, None, lambda: link.backlog <= READ_AHEAD) if keeper else nullcontext()
+        ):
             for _ in turns:
                 heartbeat()
                 if stop.is_set():
