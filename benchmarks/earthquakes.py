@@ -1,4 +1,9 @@
-"""The delay of a start, and the error of peaks and drifts, in simulated earthquakes."""
+"""The delay of a start, and the error of peaks and drifts, in simulated earthquakes.
+
+A three-storey shear building, with sensor noise of 29 µg/√Hz, in blocks of 0.1 s. Each figure is
+the worst of five earthquakes and of all levels. The delay runs from the first sample over 0.1 m/s²
+to the end of the block that gives the start; the sensor's and the network's delays add to it.
+"""
 
 import numpy as np
 

@@ -1,6 +1,10 @@
 """The recorder on yielding buildings under recorded near-field motions: what it tells, and when.
 
 Each record is also assessed whole and offline, to show what the trigger and haste cost.
+
+The buildings have two or more storeys, and none collapses. Sensors have two axes, with noise, tilt
+and clipping. Delays run from the end of the ground's significant duration, at 95% of its Arias
+intensity. "Harmless" is under two thirds of the drift of slight damage. An alarm follows the grade.
 """
 
 import sys

@@ -2,6 +2,9 @@
 
 The live stream is lost whenever the judging node or the broker is away, as they may well be in an
 earthquake. This copy is timed here, and does not depend on either.
+
+The two sides may be upgraded in any order: a judging node of 0.1.0 passes the copy over. Where the
+broker refuses receipts, the copy only comes later, and more often.
 """
 
 import math

@@ -2,6 +2,8 @@
 
 A step is a pure function on plain dicts and bytes. It uses no class of the node, as those go on
 changing after the step is written. To change a format, append a step: that raises its version.
+`tests/fixtures` holds nodes that 0.1.0 wrote, with what it said next, and every step must keep to
+them.
 """
 
 from collections.abc import Callable, Mapping

@@ -4,6 +4,9 @@ The short-term amplitude must pass a fixed threshold, and a multiple of the long
 background is frozen during an event, and the event ends at half the trigger's level: the `on` and
 `off` thresholds of ObsPy's `signal/trigger.py`, which follows Withers et al. (1998) and Trnkoczy
 (2012). The background here is a median, which earlier knocks do not raise.
+
+A roof passes the threshold when the ground reaches about a third of it. Below that, cheap sensors
+cannot tell an earthquake from traffic. Doors and knocks were tried only as synthetic signals.
 """
 
 import math
