@@ -117,3 +117,8 @@ class MailServer:
 
     def close(self):
         self._controller.stop()
+
+
+def digests(receiver):
+    words = ("Earthquake", "Aftershock")
+    return [each for each in receiver.received if each["title"].startswith(words)]

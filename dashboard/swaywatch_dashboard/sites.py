@@ -16,6 +16,8 @@ USE_WEIGHTS = {
     **dict.fromkeys(("emergency", "shelter", "utility", "essential"), 10),
     **dict.fromkeys(("school", "nursery", "kindergarten", "university", "care", "assembly"), 3),
 }
+# Worth a look: below every damaged building, and above those that are known to be whole.
+DOUBTFUL = 0.9
 
 # In km from the Earth's centre, so that a short distance is a straight line.
 Place = tuple[int, int, int]
@@ -55,9 +57,9 @@ def _weight(use: str) -> int:
     return max((USE_WEIGHTS.get(word.removesuffix("s"), 1) for word in words), default=1)
 
 
-def priority(damage: float, site: SiteConfig) -> tuple[int, float]:
+def priority(damage: float, site: SiteConfig) -> tuple[int, bool, float]:
     """A sort key, most pressing first. `damage` is a grade's number, with a fraction.
 
     No crowd puts a building before one of a graver grade.
     """
-    return -int(damage), -(damage + 0.01) * site.exposure
+    return -int(damage), damage < DOUBTFUL, -(damage + 0.01) * site.exposure

@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
+from unicodedata import normalize
 
 from charset_normalizer import from_bytes
 
 from swaywatch.config import yamlfile
 from swaywatch.errors import InputError
 from swaywatch_dashboard.sites import IDENTIFIER, SiteConfig
+from swaywatch_dashboard.wording import plain
 
 MAX_BYTES = 8 << 20
 MAX_SITES = 20_000
@@ -20,6 +22,7 @@ ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 COLUMNS = ("site", *SiteConfig.__struct_fields__)
 ALIASES = {"lat": "latitude", "lon": "longitude", "long": "longitude", "lng": "longitude"}
 BLANKS = {"", "-", "\u2013", "\u2014", "?", "n/a", "#n/a", "na", "nan", "null", "none", "unknown"}
+TOTALS = {"total", "totals", "grand total", "sum"}
 _DEGREES = re.compile(r"([-+]?\d+(?:[.,]\d+)?(?:E[-+]?\d+)?)°?([NSEW]?)")
 _PEOPLE = re.compile(r"(\d{1,3}(?:[.,'\u2019]\d{3})+|\d+)(?:[.,]0{1,2})?")
 
@@ -29,6 +32,8 @@ def read_sites(path: Path) -> dict[str, SiteConfig]:
     sites: dict[str, SiteConfig] = {}
     for place, row in _rows(path):
         site = row.pop("site", "")
+        if site.lower() in TOTALS and "name" not in row:
+            continue
         if not IDENTIFIER.fullmatch(site):
             raise InputError(
                 f"{place}: {site[:40]!r} is no site's id. Write it as in the node's `site:`, "
@@ -51,7 +56,7 @@ def _rows(path: Path) -> Iterator[tuple[str, dict[str, str]]]:
     try:
         for cells in reader:
             place, start = f"{path}, line {start}", first + 2 + reader.line_num
-            texts = [" ".join(cell.split()) for cell in cells]
+            texts = [" ".join(plain(cell, len(cell)).split()) for cell in cells]
             if any(texts[len(names) :]):
                 raise InputError(
                     f"{place}: more cells than columns. Put a cell that holds "
@@ -117,7 +122,7 @@ def _value(name: str, text: str, place: str) -> object:
         return None
     if name == "notify":
         return text.split()
-    bare = text.replace(" ", "").replace("\u2212", "-").lstrip("'").upper()
+    bare = normalize("NFKC", text).replace(" ", "").replace("\u2212", "-").lstrip("'").upper()
     if name == "occupants":
         if people := _PEOPLE.fullmatch(bare):
             return int(re.sub(r"\D", "", people[1])[:20])

@@ -17,6 +17,7 @@ from testkit.broker import wait_for
 from testkit.city import end, event_id, placed, start
 from testkit.fleet import START_S, Bench, alert, assessment, earthquake, iso, placard, state
 from testkit.people import Person
+from testkit.recipients import digests
 
 HOUR_S, DAY_S = 3600, 86_400
 
@@ -231,11 +232,6 @@ def test_earthquakes_are_read_back_from_an_older_log_and_the_harmless_go_first(b
     shake(bench, {"a": "none"})
     bench.restart()
     assert quakes(bench)[1:] == before[:7] + before[-1:]
-
-
-def digests(receiver):
-    words = ("Earthquake", "Aftershock")
-    return [each for each in receiver.received if each["title"].startswith(words)]
 
 
 def test_one_digest_goes_within_two_minutes_also_with_no_damage_and_a_restart(bench, receiver):

@@ -20,6 +20,7 @@ Owner; Site ;Name;Lat (°);LON;Use;Occupants;\r
 City;tower-a;École 1, Süd;41,9;12,5° W;school;1.400;\r
 ;;;;;;;\r
 ;007;;n/a;-;;;\r
+;Total;;;;;1.400;\r
 """
 
 

@@ -12,7 +12,7 @@ from swaywatch.sources.base import Context
 from swaywatch_dashboard import service
 from swaywatch_dashboard.web.listing import listing
 from swaywatch_sim.demo import show
-from swaywatch_sim.demo.town import EARTHQUAKE_MINUTE, SHAKEN, STORY_MINUTES
+from swaywatch_sim.demo.town import EARTHQUAKE_MINUTE, SHAKEN, STORY_MINUTES, TOWN
 from swaywatch_sim.events import SimulatedEarthquake
 from swaywatch_sim.source import Simulation
 
@@ -32,25 +32,28 @@ def test_headless_demo_tells_the_story_and_ends(capsys):
     assert re.search(r"quarry-offices/pi-1 +alarm +ALERT \(drift\)", printed)
 
 
-def test_town_without_a_terminal_shows_four_fates_and_ends(monkeypatch):
-    rows = {}
+def test_town_without_a_terminal_lives_through_one_earthquake_and_ends(monkeypatch):
+    fleets = []
 
     class Watched(service.Dashboard):
         def __exit__(self, *_):
             super().__exit__()
-            rows.update({row.lead.site: row for row in listing(self.fleet, {}).everything})
+            fleets.append(self.fleet)
 
     monkeypatch.setattr(service, "Dashboard", Watched)
+    monkeypatch.setattr(show, "LIVE_S", 0)
+    monkeypatch.setattr(show, "TOWN", [each for each in TOWN if each.seed < 15 or each.loses_power])
     show.on_the_dashboard(threading.Event(), 0, stay=False, open_browser=False)
-    reports = {site: row.lead.report for site, row in rows.items()}
-    assert {site for site, row in rows.items() if row.place <= 2} == {
-        "harbour-flats",
-        "quarry-offices",
-    }
+    (fleet,) = fleets
+    rows = listing(fleet, {}).everything
+    reports = {row.lead.site: row.lead.report for row in rows}
+    assert [row.lead.site for row in rows[:2]] == ["quarry-offices", "harbour-flats"]
     assert [reports[site].state for site in ("harbour-flats", "quarry-offices")] == ["alarm"] * 2
     assert reports["hill-school"].quality.faults[0].channel == "X3"
-    assert reports["town-hall"].state == "normal"
     assert reports["town-hall"].earthquake.grade == "none"
+    assert reports["fire-station"].earthquake is None
+    (earthquake,) = fleet.earthquakes.sequences
+    assert (len(earthquake.main.sites), len(earthquake.aftershocks)) == (4, 1)
 
     # The nodes grade what the shaking really did.
     event = SimulatedEarthquake(at_minute=EARTHQUAKE_MINUTE, peak_g=SHAKEN.peak_g)

@@ -224,12 +224,12 @@ class EarthquakeCatalogue:
         felt = self._felt.get(EventKey(event.site, event.node, event.id))
         return event.confirmed or (felt is not None and self._shocks[felt.shock].confirmed)
 
-    def latest_near(self, site: str, from_s: float, to_s: float) -> FleetShock | None:
-        """The last shock to begin between these times, at this building or a neighbour."""
+    def near(self, site: str, from_s: float, to_s: float) -> list[FleetShock]:
+        """The shocks that began between these times, at this building or a neighbour."""
         shocks = self.confirmed
         first = bisect_left(shocks, from_s, key=_began_s)
         between = shocks[first : bisect_right(shocks, to_s, key=_began_s)]
-        return next((e for e in between[::-1] if e.reaches(self._config.site(site).place)), None)
+        return [each for each in between if each.reaches(self._config.site(site).place)]
 
 
 def _memory(name: str) -> ShockMemory:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from swaywatch.protocol.earthquake import Assessment, Grade, Intensity, urgency
+from swaywatch.protocol.earthquake import GRADES, Assessment, Grade, Intensity, urgency
 from swaywatch.protocol.fields import Inspection
 from swaywatch_dashboard.earthquakes.catalogue import ShockSequence
 from swaywatch_dashboard.earthquakes.shocks import SAME_SHOCK_S, FleetShock, SiteShaking
@@ -14,13 +14,11 @@ from swaywatch_dashboard.fleet.buildings import BuildingStatus
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.status import UNKNOWN_DAMAGE, NodeStatus
 from swaywatch_dashboard.fleet.tracker import gravest_placard
-from swaywatch_dashboard.sites import priority
+from swaywatch_dashboard.sites import DOUBTFUL, priority
 
 # `unrecorded` fell silent and is back, without a record. A 0.1.0 node's event is `ungraded`.
 Outcome = Literal["graded", "cannot_tell", "unfinished", "silent", "unrecorded", "ungraded"]
 UNKNOWN: tuple[Outcome, ...] = ("cannot_tell", "unfinished", "silent")
-# Worth a look: below every damaged building, and above those that are known to be whole.
-DOUBTFUL = 0.9
 PLACARD_DAMAGE = {"green": 0.0, "yellow": 2.0, "red": 4.0}
 
 
@@ -67,7 +65,11 @@ class SiteImpact:
 
     @property
     def kind(self) -> str:
-        """What it is counted under: its grade, or why it has none."""
+        """What it is counted under: its grade, why it has none, or why `none` is not all."""
+        if self.grade == "none" and self.in_alarm:
+            return "alarm"
+        if self.grade == "none" and self.worst.damage >= DOUBTFUL:
+            return "possible"
         return self.grade or self.outcome
 
     @property
@@ -107,7 +109,7 @@ class EarthquakeImpact:
 
     @property
     def damaged(self) -> int:
-        return sum(each.grade not in (None, "none") for each in self.sites)
+        return sum(each.kind in ("alarm", *GRADES[1:]) for each in self.sites)
 
     @property
     def intensity(self) -> Intensity | None:
@@ -134,7 +136,7 @@ def impact(
         evidence, silenced = _evidence(sequence, absent, sees)
         buildings = fleet.buildings(evidence)
         sites = [_site(b, evidence[b.site], b.site in silenced, sequence) for b in buildings]
-        sites.sort(key=_order)
+        sites.sort(key=lambda s: (priority(s.damage, s.building.config), s.building.name_order))
         main = sequence.main
         unwatched = [
             each
@@ -146,11 +148,6 @@ def impact(
         unwatched.sort(key=lambda each: (-each.config.exposure, each.name_order))
         aftershocks = _aftershocks(sequence, sites, evidence)
         return EarthquakeImpact(sequence, sites, unwatched, aftershocks)
-
-
-def _order(site: SiteImpact) -> tuple[object, ...]:
-    grade, weighed = priority(site.damage, site.building.config)
-    return grade, site.damage < DOUBTFUL, weighed, site.building.name_order
 
 
 def _evidence(
@@ -189,8 +186,6 @@ def _judge(felt: SiteShaking, shock: FleetShock) -> ShockEvidence:
         so_far = found.lower_bound or (felt.confirmed and urgency(found) == "alarm")
         if felt.revision is None and so_far and damage < UNKNOWN_DAMAGE:
             return ShockEvidence(UNKNOWN_DAMAGE, "unfinished", shock, felt)
-        if found.grade == "none" and urgency(found) != "none":
-            damage = DOUBTFUL + damage / 10
         return ShockEvidence(damage, "graded", shock, felt)
     if found or felt.revision is None:
         return ShockEvidence(UNKNOWN_DAMAGE, "cannot_tell" if found else "unfinished", shock, felt)

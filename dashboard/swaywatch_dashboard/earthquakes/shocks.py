@@ -134,6 +134,9 @@ class FleetShock:
         """Whether a building there has a neighbour that was shaken."""
         return _is_within(NEIGHBOURS_KM, place, self._cells)
 
+    def has_ended_at(self, site: str, node: str) -> bool:
+        return any(e.node == node and e.revision is not None for e in self.sites.get(site, ()))
+
     def is_aftershock_of(self, main: "FleetShock") -> bool:
         """If it shook some of the same buildings, and at least half of them no harder."""
         shared = self.sites.keys() & main.sites.keys()

@@ -1,6 +1,6 @@
 """An earthquake in words, as its pages and its digest both say it."""
 
-from swaywatch.protocol.earthquake import Intensity, at_least
+from swaywatch.protocol.earthquake import GRADES, Assessment, Grade, Intensity, at_least
 from swaywatch_dashboard.earthquakes.impact import EarthquakeImpact, SiteImpact
 from swaywatch_dashboard.wording import count, number, percent
 
@@ -14,6 +14,8 @@ KINDS = {
     "silent": "Fell silent",
     "moderate": "Moderate",
     "slight": "Slight",
+    "alarm": "In alarm",
+    "possible": "Possible",
     "unrecorded": "No record",
     "ungraded": "Not graded",
     "none": "None",
@@ -47,21 +49,28 @@ def tally(quake: EarthquakeImpact) -> str:
 
 
 def finding(site: SiteImpact) -> str:
-    """In a few words."""
-    if site.grade in (None, "none") or site.assessment is None:
-        words = "no damage expected" if site.grade else KINDS[site.kind].lower()
-        return f"in alarm, {words}" if site.in_alarm else words
-    chance = percent(at_least(site.assessment, site.grade), 0)
-    return f"{site.grade} damage or worse ({chance} likely)"
+    word = KINDS[site.kind].lower()
+    if site.kind == "possible":
+        return certainty(site)
+    if site.kind in GRADES[1:]:
+        return f"{word} damage, {certainty(site)}"
+    return "worth a look" if site.kind == "none" else word
 
 
 def certainty(site: SiteImpact) -> str:
     if site.grade is None or site.assessment is None:
         return "In alarm" if site.in_alarm else "Nothing is known"
+    if site.kind == "alarm":
+        return "From other evidence"
     if site.grade == "none":
-        words = f"{percent(at_least(site.assessment, 'slight'), 0)} chance of damage"
-        return "In alarm all the same" if site.in_alarm and not site.inspected else words
-    return f"{percent(at_least(site.assessment, site.grade), 0)} this or worse"
+        return f"{_chance(site.assessment, 'slight')} chance of damage"
+    return f"{_chance(site.assessment, site.grade)} this or worse"
+
+
+def _chance(assessment: Assessment, grade: Grade) -> str:
+    """An estimate is never certain."""
+    chance = at_least(assessment, grade)
+    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else percent(chance, 0)
 
 
 def numeral(intensity: Intensity) -> str:

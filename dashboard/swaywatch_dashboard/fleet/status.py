@@ -25,6 +25,7 @@ from swaywatch_dashboard.fleet.stream import AlarmPeak, Report, peak_of
 from swaywatch_dashboard.fleet.stream import mode_drop as mode_drop
 from swaywatch_dashboard.fleet.tracker import NodeTracker, gravest_placard, is_restricted
 from swaywatch_dashboard.people.acts import Act
+from swaywatch_dashboard.sites import DOUBTFUL
 
 # `lost` is a node that fell silent during strong shaking.
 Condition = State | Literal["lost", "offline", "silent"]
@@ -165,7 +166,10 @@ def as_grade(multiple: float) -> float:
 def expected_grade(assessment: Assessment) -> float:
     """The median grade's number, and a fraction that grows with the mean grade."""
     _, grade, mean = severity(assessment)
-    return grade + min(max(mean, 0.0), len(GRADES) - 1) / len(GRADES)
+    fraction = min(max(mean, 0.0), len(GRADES) - 1) / len(GRADES)
+    if assessment.grade == "none" and urgency(assessment) != "none":
+        return DOUBTFUL + fraction / 10
+    return grade + fraction
 
 
 def posted_placard(nodes: Sequence[NodeStatus]) -> Inspection | None:
@@ -194,7 +198,7 @@ def _visited_since(tracker: NodeTracker, moment: FleetMoment) -> bool:
     visit = moment.placards.get(tracker.site)
     if visit is None or visit.visit_s + 1 < (tracker.heard_s or 0.0):
         return False
-    return moment.earthquakes.latest_near(tracker.site, visit.visit_s + 1, moment.now_s) is None
+    return not moment.earthquakes.near(tracker.site, visit.visit_s + 1, moment.now_s)
 
 
 def _fell_in_shaking(tracker: NodeTracker, moment: FleetMoment) -> bool:
@@ -217,7 +221,10 @@ def _silencing_shock(tracker: NodeTracker, moment: FleetMoment) -> FleetShock | 
     if tracker.offline_s is not None:
         gone_by_s = min(gone_by_s, tracker.offline_s + SHAKING_TRAVELS_S)
     from_s = heard_s - LAST_WORD_AFTER_SHAKING_S
-    return moment.earthquakes.latest_near(tracker.site, from_s, gone_by_s)
+    shocks = moment.earthquakes.near(tracker.site, from_s, gone_by_s)
+    # The first whose end it did not report, or else the last.
+    cut_off = (each for each in shocks if not each.has_ended_at(tracker.site, tracker.node))
+    return next(cut_off, shocks[-1] if shocks else None)
 
 
 def node_status(tracker: NodeTracker, moment: FleetMoment) -> NodeStatus:

@@ -63,7 +63,7 @@ def page(request: Request, template: str = "earthquake.html") -> Response:
         show=show,
         paged=Paged([row for row in rows if show in ("", row[0].kind)], request.query_params),
         map=maps.site_map(marked),
-        mark=maps.grade_mark,
+        mark=maps.kind_mark,
         words=words,
     )
 

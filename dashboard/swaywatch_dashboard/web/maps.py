@@ -10,7 +10,7 @@ from starlette.routing import Mount
 from starlette.staticfiles import StaticFiles
 from xstatic.pkg import leaflet
 
-from swaywatch.protocol.earthquake import GRADES
+from swaywatch.protocol.earthquake import GRADES, urgency
 from swaywatch_dashboard.earthquakes.impact import UNKNOWN, SiteImpact
 from swaywatch_dashboard.fleet.buildings import BuildingStatus
 from swaywatch_dashboard.fleet.status import posted_placard
@@ -27,6 +27,7 @@ MARKS = {
     "moderate": "Moderate damage",
     "slight": "Slight damage",
     "alarm": "Alarm",
+    "possible": "Damage possible",
     "watch": "Watch",
     "unwatched": "State not known",
     "green": "Green placard",
@@ -65,25 +66,30 @@ def present_mark(building: BuildingStatus) -> str:
     grade = found.grade if found and found.grade != "none" else None
     if (building.cannot_tell or (lead.rank == "lost" and not found)) and grade not in GRADES[3:]:
         return "untold"
-    if grade or lead.condition in ("alarm", "watch"):
-        return grade or lead.condition
-    if lead.condition not in ("normal", "learning"):
+    if grade or lead.condition == "alarm":
+        return grade or "alarm"
+    if found and urgency(found) != "none":
+        return "possible"
+    # After any shaking, a node watches until it has measured the building again.
+    measuring = found and lead.report and lead.report.reason_code == "shaken"
+    if lead.condition == "watch" and not measuring:
+        return "watch"
+    if lead.condition not in ("normal", "learning", "watch"):
         return "unwatched"
     if posted or found:
         return posted.placard if posted else "none"
     return "normal" if lead.condition == "normal" else "unwatched"
 
 
-def grade_mark(site: SiteImpact) -> str:
-    return site.grade or ("untold" if site.outcome in UNKNOWN else "unwatched")
+def kind_mark(kind: str) -> str:
+    """For one of an earthquake's `words.KINDS`."""
+    if kind in UNKNOWN:
+        return "untold"
+    return kind if kind in MARKS else "unwatched"
 
 
 def impact_mark(site: SiteImpact) -> str:
-    if site.placard and site.inspected:
-        return site.placard.placard
-    if site.needs_visit and site.grade in (None, "none") and site.outcome not in UNKNOWN:
-        return "alarm" if site.in_alarm else "watch"
-    return grade_mark(site)
+    return site.placard.placard if site.placard and site.inspected else kind_mark(site.kind)
 
 
 def render_with_map(request: Request, template: str, **values: Any) -> Response:

@@ -2,16 +2,18 @@
 
 import logging
 import os
+import secrets
 import sys
 import threading
 import time
 import webbrowser
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import click
 
@@ -23,19 +25,26 @@ from swaywatch.config import MqttConfig
 from swaywatch.protocol.messages import AlertMessage, Message, StateMessage
 from swaywatch_dashboard.config import DashboardConfig, WebConfig
 from swaywatch_dashboard.fleet.decoding import TYPE_ON_TOPIC, Unreadable, read
+from swaywatch_dashboard.people.rights import EVERY_SITE
 from swaywatch_sim.demo.broker import embedded_broker, free_port
+from swaywatch_sim.demo.phone import phone
 from swaywatch_sim.demo.town import (
     DAMAGED,
     EARTHQUAKE_MINUTE,
     SHAKEN,
     STORY_MINUTES,
     TOWN,
+    DemoSite,
     running_nodes,
 )
 
 # Times real time. On the dashboard there must be time to look.
 TERMINAL_SPEED = 480
 DASHBOARD_SPEED = 120
+# The dashboard's story starts in the past, and lives through its last seconds in real time.
+LIVE_S = 75
+TERMINAL_MINUTES = 60
+ACCOUNT = "demo"
 # A fixed day, so that the terminal's story is the same each time.
 TERMINAL_START = "2026-03-02T09:00:00Z"
 HARMED = (DAMAGED, SHAKEN)
@@ -44,9 +53,10 @@ POLL_S = 0.1
 
 
 class DemoSubscriber:
-    """Prints each change of state, alert and event, and keeps what the story's end depends on."""
+    """Prints the news on the `printed` topics, and keeps what the story's end depends on."""
 
-    def __init__(self) -> None:
+    def __init__(self, printed: Container[str]) -> None:
+        self._printed = printed
         self.subscribed = threading.Event()
         self.alarmed: set[str] = set()
         self.latest: dict[str, StateMessage] = {}
@@ -70,7 +80,7 @@ class DemoSubscriber:
             message: Message = read(site, node, leaf, received.payload)
         except Unreadable:
             return
-        if line := self._lines.of(received.topic, received.payload):
+        if leaf in self._printed and (line := self._lines.of(received.topic, received.payload)):
             click.echo(line)
         self.last_message_s = time.monotonic()
         if isinstance(message, StateMessage):
@@ -86,16 +96,20 @@ def in_the_terminal(stop: threading.Event) -> None:
         f"At minute {damage['at_minute']} the lowest columns of {DAMAGED.site} lose 40% of their "
         "stiffness.\n"
         f"At minute {EARTHQUAKE_MINUTE} an earthquake shakes both, and {SHAKEN.site} at "
-        f"{SHAKEN.peak_g} g.\n"
+        f"{SHAKEN.peak_g} g. An aftershock follows.\n"
         "The nodes are not told. This is what a subscriber receives:\n"
     )
-    pace = {"start": TERMINAL_START, "minutes": STORY_MINUTES, "speed": TERMINAL_SPEED}
+    pace: dict[str, Any] = {
+        "start": TERMINAL_START,
+        "minutes": TERMINAL_MINUTES,
+        "speed": TERMINAL_SPEED,
+    }
     with (
-        _broker_and_subscriber() as (mqtt, folder, subscriber),
+        _broker_and_subscriber(TYPE_ON_TOPIC) as (mqtt, folder, subscriber),
         running_nodes(HARMED, mqtt, folder, stop, **pace) as nodes,
     ):
-        end = datetime.fromisoformat(TERMINAL_START) + timedelta(minutes=STORY_MINUTES)
-        if not _wait(lambda: _has_reached(subscriber, end, len(HARMED)), stop, nodes, subscriber):
+        end = datetime.fromisoformat(TERMINAL_START) + timedelta(minutes=TERMINAL_MINUTES)
+        if not _wait(lambda: _has_reached(subscriber, end, HARMED), stop, nodes, subscriber):
             return
     _require_alarm(subscriber)
     for building in HARMED:
@@ -109,38 +123,46 @@ def on_the_dashboard(
 ) -> None:
     from swaywatch_dashboard.service import Dashboard
 
-    end = datetime.now(UTC).replace(second=0, microsecond=0)
-    start = end - timedelta(minutes=STORY_MINUTES)
-    pace = {"start": start.isoformat(), "speed": DASHBOARD_SPEED, "catch_up": True}
-    with _broker_and_subscriber() as (mqtt, folder, subscriber):
+    with _broker_and_subscriber(["alert"]) as (mqtt, folder, subscriber), phone() as notify:
         settings = DashboardConfig(
             state_dir=folder / "dashboard",
             web=WebConfig(port=free_port(WebConfig().port) if port is None else port),
+            notify=(notify,),
             sites={building.site: building.label for building in TOWN},
         )
         with Dashboard(settings, mqtt, stop) as dashboard:
+            people, password = dashboard.fleet.people, secrets.token_hex(4)
+            people.accounts.add(ACCOUNT, {EVERY_SITE: "administrator"}, password)
             click.echo(f"The dashboard is at {dashboard.url}")
+            sign_in = f"To post a placard, sign in as {ACCOUNT} with the password {password}."
             _say(
-                f"Four simulated buildings live through the last {STORY_MINUTES} minutes in "
-                f"{STORY_MINUTES * 60 // DASHBOARD_SPEED} seconds. The broker is {mqtt.url}.\n"
+                f"{len(TOWN)} simulated buildings learn their baselines, {DASHBOARD_SPEED} times "
+                "faster than life. Then an earthquake strikes, and an aftershock follows.\n"
+                f"The broker is {mqtt.url}. {sign_in}\n"
             )
             if not _wait(lambda: dashboard.connected, stop, [], subscriber):
                 return
             if open_browser and _has_a_screen():
-                threading.Thread(target=webbrowser.open, args=[dashboard.url], daemon=True).start()
-            with running_nodes(TOWN, mqtt, folder, stop, **pace) as nodes:
-                if _wait(lambda: _has_reached(subscriber, end, len(TOWN)), stop, nodes, subscriber):
+                address = f"{dashboard.url}map"
+                threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+            end = datetime.now(UTC).replace(microsecond=0) + timedelta(seconds=LIVE_S)
+            start = end - timedelta(minutes=STORY_MINUTES)
+            pace: dict[str, Any] = {"start": start, "speed": DASHBOARD_SPEED, "catch_up": True}
+            with running_nodes(TOWN, mqtt, folder, stop, people.store.public_key, **pace) as nodes:
+                if _wait(lambda: _has_reached(subscriber, end, TOWN), stop, nodes, subscriber):
                     _require_alarm(subscriber)
-                    _say(f"\nThe story has ended. {_what_now(dashboard.url, stay)}")
+                    _say(f"\nThe story has ended. {_what_now(dashboard.url, stay, sign_in)}")
                     _wait(lambda: not stay, stop, nodes, None)
     if dashboard.failed:
         sys.exit(1)
 
 
 @contextmanager
-def _broker_and_subscriber() -> Iterator[tuple[MqttConfig, Path, DemoSubscriber]]:
+def _broker_and_subscriber(
+    printed: Container[str],
+) -> Iterator[tuple[MqttConfig, Path, DemoSubscriber]]:
     logging.getLogger("swaywatch").setLevel(logging.ERROR)
-    subscriber = DemoSubscriber()
+    subscriber = DemoSubscriber(printed)
     with TemporaryDirectory(prefix="swaywatch-demo-") as folder, embedded_broker() as mqtt:
         ended = threading.Event()
         listener = threading.Thread(target=subscriber.listen, args=(mqtt, ended))
@@ -172,9 +194,9 @@ def _wait(
     return True
 
 
-def _has_reached(subscriber: DemoSubscriber, end: datetime, buildings: int) -> bool:
-    states = list(subscriber.latest.values())
-    return len(states) >= buildings and all(state.time >= end for state in states)
+def _has_reached(subscriber: DemoSubscriber, end: datetime, buildings: Sequence[DemoSite]) -> bool:
+    states = [subscriber.latest.get(each.site) for each in buildings if not each.loses_power]
+    return all(state and state.time >= end for state in states)
 
 
 def _require_alarm(subscriber: DemoSubscriber) -> None:
@@ -183,9 +205,9 @@ def _require_alarm(subscriber: DemoSubscriber) -> None:
             raise click.ClickException(f"The story ended, and {building.site} raised no alarm.")
 
 
-def _what_now(url: str, stay: bool) -> str:
+def _what_now(url: str, stay: bool, sign_in: str) -> str:
     if stay:
-        return f"The town goes on in real time at {url} until Ctrl-C."
+        return f"The town goes on until Ctrl-C: see {url}earthquakes\n{sign_in}"
     return "To keep the dashboard open, add --stay."
 
 

@@ -14,12 +14,12 @@ function element(tag, className, text = "") {
   return Object.assign(document.createElement(tag), { className, textContent: text });
 }
 
-function marker([north, east, mark, site, name, place], side, order) {
+function marker([north, east, mark, site, name, place], side, named, order) {
   const link = Object.assign(element("a", "building"), { href: `/buildings/${site}`, title: `${name}: ${legend[mark]}` });
   link.innerHTML = `<svg class="mark mark-${mark}" aria-hidden="true"><use href="#mark-${mark}"/></svg>`;
   link.setAttribute("aria-label", link.title);
   if (side) {
-    const label = link.appendChild(element("span", side, name));
+    const label = link.appendChild(element("span", named ? side : `${side} numbered`, named ? name : ""));
     if (place) label.prepend(element("b", "", place));
   }
   const icon = L.divIcon({ html: link, className: "", iconSize: [24, 24] });
@@ -27,10 +27,9 @@ function marker([north, east, mark, site, name, place], side, order) {
   return L.marker([north, east], { icon, keyboard: false, zIndexOffset: -1000 * order });
 }
 
-// A name goes where it covers no mark or graver name, and is left out if there is no such side.
-function sideOfName(point, taken) {
+// A label goes where it covers no mark or graver label, and is left out if there is no such side.
+function sideOfLabel(point, width, taken) {
   const { x, y } = map.latLngToContainerPoint(point.slice(0, 2));
-  const width = Math.min(7 * point[4].length, 150) + (point[5] ? 28 : 6);
   const sides = {
     right: L.bounds([x + 13, y - 8], [x + 13 + width, y + 8]),
     left: L.bounds([x - 13 - width, y - 8], [x - 13, y + 8]),
@@ -54,9 +53,12 @@ function draw() {
   const before = drawn;
   drawn = new Map();
   shown.forEach((point, order) => {
-    const side = order < MOST_NAMES ? sideOfName(point, taken) : undefined;
-    const key = JSON.stringify([point.slice(0, 5), side, side && point[5]]);
-    drawn.set(key, before.get(key)?.setZIndexOffset(-1000 * order) ?? marker(point, side, order).addTo(marks));
+    const [name, place] = point.slice(4);
+    const labelled = order < MOST_NAMES;
+    const named = labelled && sideOfLabel(point, Math.min(7 * name.length, 150) + (place ? 28 : 6), taken);
+    const side = named || (labelled && place && sideOfLabel(point, 22, taken));
+    const key = JSON.stringify([point.slice(0, 5), side, named, side && place]);
+    drawn.set(key, before.get(key)?.setZIndexOffset(-1000 * order) ?? marker(point, side, named, order).addTo(marks));
   });
   before.forEach((mark, key) => drawn.has(key) || marks.removeLayer(mark));
   notice.textContent = `The gravest ${shown.length} of ${inView.length.toLocaleString("en")}. Zoom in for the rest.`;

@@ -1,0 +1,159 @@
+"""The fleet, the map and an earthquake in headless Chromium."""
+
+import re
+import time
+
+import pytest
+from playwright.sync_api import expect
+
+from swaywatch_dashboard.config import MapConfig, SiteConfig
+from testkit.broker import Broker, free_port, wait_for
+from testkit.city import end, placed, start
+from testkit.dashboard import chromium, publish, running
+from testkit.fleet import state
+
+expect.set_options(timeout=60_000)
+
+MARKUP = "'\"><img src=/planted>" + " Wide" * 40
+GRADES = ("complete", "extensive", None, "moderate", "slight", "none")
+BLOCKS = [f"b{number}" for number in range(1, 31)]
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def page(browser):
+    """A page that may not fail, nor ask anything of another host."""
+    page, troubles = browser.new_page(), []
+    page.on("pageerror", troubles.append)
+    page.on("console", lambda line: "Content Security" in line.text and troubles.append(line))
+    page.on("request", lambda it: "//127.0.0.1:" in it.url or troubles.append(it))
+    yield page
+    page.close()
+    assert troubles == []
+
+
+@pytest.fixture(scope="module")
+def city(tmp_path_factory):
+    folder, began_s = tmp_path_factory.mktemp("city"), time.time() - 60
+    sites = {
+        site: placed(n % 6, n // 6, name=f"Block {n + 1}", use="housing", occupants=100 - n)
+        for n, site in enumerate(BLOCKS)
+    }
+    sites |= {"e": placed(2.5, 2.5, name="École Østre"), "never": SiteConfig(MARKUP)}
+    sites |= {"odd": placed(3, -1, name=MARKUP, use=MARKUP, occupants=9000)}
+    with Broker(folder) as broker, running(broker, folder, sites=sites, silent_after_s=900) as it:
+        messages = [end(site, began_s, GRADES[n % 6]) for n, site in enumerate(BLOCKS)]
+        messages += [state(site, 1) for site in (*BLOCKS, "odd")]
+        messages += [start("odd", began_s), state("e", 1, "alarm", acknowledged=True)]
+        publish(broker, messages)
+        wait_for(lambda: it.fleet.counts["states"] == 32 and it.fleet.counts["events"] == 31)
+        wait_for(lambda: it.fleet.sites["odd"]["pi"].live_s)
+        broker.publish("swaywatch/odd/pi/status", "offline")
+        wait_for(lambda: it.fleet.statuses("odd")[0].absence)
+        it.broker, it.began_s = broker, began_s
+        it.quake = f"{it.url}earthquakes/{it.fleet.earthquakes.sequences[0].id}"
+        yield it
+
+
+def test_search_finds_the_words_that_rows_show_and_no_others(city, page):
+    def found(query):
+        page.goto(f"{city.url}?{query}")
+        return page.locator(".fleet tbody tr").evaluate_all("rows => rows.map(r => r.id.slice(5))")
+
+    assert found("q=ecole+ostre") == found("q=acknowledged") == ["e"]
+    assert found("q=silent") == ["odd", "never"]
+    assert len(found("q=shaken")) == 31
+    assert "odd" not in found("q=reason+for+normal"), "a silent node's last words are not shown"
+    assert found("q=span") == found("q=lost") == []
+    assert found("q=block&order=name") == BLOCKS
+
+
+@pytest.mark.parametrize("width", [360, 870, 1170])
+def test_pages_fit_their_width_and_no_cells_collide(city, page, width):
+    page.set_viewport_size({"width": width, "height": 740})
+    addresses = (city.quake, f"{city.quake}/summary", f"{city.url}map", f"{city.url}earthquakes")
+    for address in (*addresses, city.url):
+        page.goto(address)
+        assert page.evaluate("document.documentElement.scrollWidth") == width, address
+        assert page.locator("main img").count() == 0
+        spilling = (
+            "cells => cells.filter(c => c.scrollWidth > c.clientWidth + 1).map(c => c.innerText)"
+        )
+        assert page.locator(".fleet tbody :is(th, td)").evaluate_all(spilling) == [], address
+    box = page.get_by_label("Order")
+    shown = box.bounding_box()["width"]
+    box.evaluate("box => Object.assign(box.style, {maxWidth: 'none', flex: 'none'})")
+    assert box.bounding_box()["width"] == shown
+
+
+def test_summary_of_the_longest_kind_is_one_page_with_its_map(city, page):
+    page.goto(f"{city.quake}/summary")
+    for paper in ("A4", "Letter"):
+        assert len(re.findall(rb"/Type /Page\b", page.pdf(format=paper))) == 1
+    page.emulate_media(media="print")
+    assert page.locator("#sheet").evaluate("it => it.scrollHeight <= it.clientHeight")
+    expect(page.locator("#map .building")).to_have_count(31)
+    expect(page.locator("#totals dd")).to_have_text(["20", "6", "5", "0"])
+
+
+def test_ranking_and_map_follow_a_revision_and_keep_the_view(city, page):
+    page.goto(city.url)
+    page.locator("#recent").click()
+    rows = page.locator("#ranking tr[id^=site-]")
+    expect(rows.first).to_have_id("site-b1")
+    expect(rows.nth(5)).to_have_id("site-odd")
+    expect(page.locator("#site-b4")).to_contain_text("moderate 70%")
+    shapes = page.locator("#map use").evaluate_all(
+        "uses => uses.map(use => document.querySelector(use.href.baseVal).innerHTML)"
+    )
+    assert (len(shapes), len(set(shapes))) == (31, 6)
+
+    scale = page.locator(".leaflet-control-scale-line")
+    before = scale.inner_text()
+    page.get_by_label("Zoom out").click()
+    expect(scale).not_to_have_text(before)
+    zoomed = scale.inner_text()
+    publish(city.broker, [end("b6", city.began_s, "complete", revision=1)])
+    expect(rows.nth(1)).to_have_id("site-b6")
+    expect(page.locator("#map a[href$='/b6'] .mark-complete")).to_be_visible()
+    expect(scale).to_have_text(zoomed)
+    page.locator("#map a[href$='/b1'] .mark").click()
+    expect(page.locator("h1")).to_contain_text("Block 1")
+
+
+def test_map_takes_tiles_from_the_given_address(broker, tmp_path, page):
+    origin = f"http://127.0.0.1:{free_port()}"
+    tile = '<svg xmlns="http://www.w3.org/2000/svg"/>'
+    page.route(f"{origin}/**", lambda route: route.fulfill(body=tile, content_type="image/svg+xml"))
+    settings = MapConfig(origin + "/{z}/{x}/{y}.svg", "<b>The surveyors</b>")
+    with running(broker, tmp_path, sites={"a": placed()}, map=settings) as dashboard:
+        page.goto(f"{dashboard.url}map")
+        loaded = page.locator(".leaflet-tile-loaded").first
+        expect(loaded).to_have_attribute("src", re.compile(rf"{origin}/16/\d+/\d+\.svg"))
+        expect(page.locator(".leaflet-control-attribution")).to_contain_text("<b>The surveyors")
+
+
+def test_largest_words_never_reassure_about_what_is_not_heard(broker, tmp_path, page):
+    def heading(then):
+        wait_for(then)
+        page.goto(dashboard.url)
+        return page.inner_text("h1")
+
+    with running(broker, tmp_path, sites={"a": SiteConfig(), "b": SiteConfig()}) as dashboard:
+        fleet = dashboard.fleet
+        publish(broker, [state("a", 1)])
+        assert heading(lambda: fleet.counts["states"]) == "Nothing is known of 1 building of 2"
+        expect(page.locator("#site-b")).to_contain_text("No node reports")
+        assert page.request.get(f"{dashboard.url}buildings/b").ok
+        publish(broker, [state("b", 1)])
+        assert heading(lambda: fleet.counts["states"] == 2) == "No change in any building"
+        broker.publish("swaywatch/b/forwarder/status", "offline")
+        assert heading(lambda: fleet.statuses("b")[1:]) == "Nothing is known of 1 building of 2"
+        expect(page.locator("#site-b")).to_contain_text("b/forwarder")
+        broker.stop()
+        assert heading(lambda: fleet.links.outage) == "The buildings' state is not known"
