@@ -151,7 +151,7 @@ def uff(path, samples, rate_hz, function=1, quantity=12, unit="m/s²", binary=Fa
         mark = (
             f"    58b{1:6}{2:6}{11:12}{len(data):12}{0:6}{0:6}{0:12}{0:12}" if binary else "    58"
         )
-        header = ["    -1", mark, "Time", *["NONE"] * 4]
+        header = ["    -1", mark, "Time", *["NONE"] * 3, ""]
         header.append(
             f"{function:5}{0:10}{0:5}{0:10} {'NONE':10}{node:10}{1:4} {'NONE':10}{0:10}{0:4}"
         )

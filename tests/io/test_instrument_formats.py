@@ -42,7 +42,7 @@ def test_each_format_is_known_by_its_content_and_gives_its_rate_and_unit(tmp_pat
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_text_format_that_windows_saved_is_the_same(tmp_path, suffix, encoding):
     WRITERS[suffix](path := tmp_path / "record.txt", SAMPLES, RATE_HZ)
-    path.write_text(path.read_text() + "\n", encoding, newline="\r\n")
+    path.write_text(path.read_text().replace("\n", "  \n") + "\n", encoding, newline="\r\n")
     assert same(swaywatch.read(path))
 
 
@@ -220,3 +220,18 @@ def test_traces_of_roving_sensors_are_set_ups(tmp_path):
             write.miniseed(path, COUNTS[:, 0], RATE_HZ, f"CE.{name}..HNE", START_S + 3600 * hour)
     found = [{channel.name for channel in one.channels} for one in read_each(tmp_path)]
     assert found == [{"REF", "A"}, {"REF", "B"}]
+
+
+def test_a_damaged_first_header_does_not_lose_its_channel_in_silence(tmp_path):
+    write.slist(path := tmp_path / "a.slist", SAMPLES, RATE_HZ)
+    path.write_text(path.read_text().replace("TIMESERIES", "TIME", 1))
+    with pytest.raises(InputError, match="header"):
+        swaywatch.read(path)
+
+
+def test_gse_with_two_lines_run_together_is_refused_before_its_decoder_sees_it(tmp_path):
+    write.seismic(path := tmp_path / "a.gse", "GSE2", COUNTS, RATE_HZ)
+    lines = path.read_bytes().splitlines(keepends=True)
+    path.write_bytes(b"".join([*lines[:4], lines[4].rstrip(), *lines[5:]]))
+    with pytest.raises(InputError, match="damaged"):
+        swaywatch.read(path)

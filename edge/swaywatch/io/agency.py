@@ -17,7 +17,8 @@ _VERTICAL = re.compile(r"(?i)up|do?wn|u-?d|ver(t(ical)?)?|[vz]|[a-z]{2}z")
 
 def plain(start: bytes) -> bytes:
     """A file's start as ASCII, for its marks to be found in UTF-8 and UTF-16 alike."""
-    return start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").replace(b"\r\n", b"\n")
+    spaced = re.sub(rb"\xc2?\xa0", b" ", start.replace(b"\0", b""))
+    return spaced.lstrip(b"\xef\xbb\xbf\xff\xfe").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
 
 
 def check_size(path: Path, text: bool) -> None:
@@ -31,7 +32,7 @@ def check_size(path: Path, text: bool) -> None:
 
 def text_of(path: Path) -> str:
     check_size(path, text=True)
-    return "\n".join(line.rstrip("\r") for line in TextFile(path).lines())
+    return "\n".join(line.rstrip("\r") for line in TextFile(path).lines()).replace("\xa0", " ")
 
 
 def numbers(lines: Sequence[str], width: int | None = None) -> np.ndarray:

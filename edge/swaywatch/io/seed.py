@@ -10,7 +10,7 @@ import numpy as np
 from swaywatch.io import units
 from swaywatch.io.channels import Input
 from swaywatch.io.formats import datacast
-from swaywatch.io.stationxml import Codes, Gain
+from swaywatch.io.stationxml import Codes, Sensitivity
 
 STATION = re.compile(r"[A-Za-z\d]{1,8}\.[A-Za-z\d-]{1,8}")
 CHANNEL = re.compile(r"([A-Z\d]{0,8}\.)?[A-Z][A-Z][A-Z\d]")
@@ -46,7 +46,9 @@ def in_unit(raw: Input, unit: str) -> Input:
     return replace(raw, kind=None, unit=unit, why="a velocity" if velocity else f"it is in {unit}")
 
 
-def input_of(codes: Codes, name: str, whole_numbers: bool, gain: Gain | None = None) -> Input:
+def input_of(
+    codes: Codes, name: str, whole_numbers: bool, gain: Sensitivity | None = None
+) -> Input:
     """The `gain` is for counts. Other numbers may have been corrected for it already."""
     code = codes[3]
     raw = Input(

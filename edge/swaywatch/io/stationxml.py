@@ -20,7 +20,7 @@ recognises = re.compile(rb"<(\w+:)?FDSNStationXML\b").search
 
 
 @dataclass(frozen=True, slots=True)
-class Gain:
+class Sensitivity:
     """A channel's overall sensitivity, in `counts` to the `unit`, during one epoch."""
 
     codes: Codes
@@ -31,12 +31,12 @@ class Gain:
     path: Path
 
 
-def gains_in(path: Path) -> list[Gain]:
+def gains_in(path: Path) -> list[Sensitivity]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise ValueError(f"over {MAX_BYTES // 10**6} MB")
         return [
-            Gain(
+            Sensitivity(
                 (_code(network), _code(station), _code(channel, "locationCode"), _code(channel)),
                 _time_s(channel.get("startDate"), -math.inf),
                 _time_s(channel.get("endDate"), math.inf),
@@ -57,7 +57,7 @@ def gains_in(path: Path) -> list[Gain]:
         ) from None
 
 
-def gains_beside(paths: Iterable[Path]) -> list[Gain]:
+def gains_beside(paths: Iterable[Path]) -> list[Sensitivity]:
     """From every StationXML file in the folders of these recordings."""
     found = []
     for folder in dict.fromkeys(path.parent for path in paths):
@@ -68,7 +68,7 @@ def gains_beside(paths: Iterable[Path]) -> list[Gain]:
     return found
 
 
-def gain_of(gains: Sequence[Gain], codes: Codes, time_s: float) -> Gain | None:
+def gain_of(gains: Sequence[Sensitivity], codes: Codes, time_s: float) -> Sensitivity | None:
     found = [one for one in gains if one.codes == codes and one.start_s <= time_s < one.end_s]
     for other in found[1:]:
         if not math.isclose(other.counts, found[0].counts, rel_tol=1e-3):

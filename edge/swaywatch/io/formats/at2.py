@@ -7,7 +7,7 @@ from pathlib import Path
 from swaywatch.io import agency, seed, units
 from swaywatch.io.channels import Input
 from swaywatch.io.reader import FileFormat, Hints, Reader, library_errors
-from swaywatch.io.trace_reader import Trace, open_traces, whole
+from swaywatch.io.trace_reader import ChannelTrace, open_traces, whole
 
 _STEP = r"\d*\.?\d+(?:E[-+]?\d+)?"
 # NGA-West2's way, and the one before it.
@@ -20,7 +20,7 @@ _UNIT = re.compile(r"UNITS OF +([\w/^*²]+)", re.IGNORECASE)
 
 def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
     """They have no date. The components of one earthquake and station lie side by side."""
-    records: dict[str, dict[str, tuple[Path, Trace]]] = {}
+    records: dict[str, dict[str, tuple[Path, ChannelTrace]]] = {}
     for path in paths:
         with library_errors(path, "PEER AT2"):
             record, trace = _read(path)
@@ -34,7 +34,7 @@ def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
     ]
 
 
-def _read(path: Path) -> tuple[str, Trace]:
+def _read(path: Path) -> tuple[str, ChannelTrace]:
     text = agency.text_of(path)
     if (size := _SIZE.search(text[:4096])) is None:
         raise ValueError("no line gives NPTS and DT")

@@ -15,7 +15,7 @@ from pathlib import Path
 from swaywatch.io import agency, seed, units
 from swaywatch.io.channels import Input
 from swaywatch.io.reader import FileFormat, Hints, Reader, library_errors
-from swaywatch.io.trace_reader import Trace, open_traces, whole
+from swaywatch.io.trace_reader import ChannelTrace, open_traces, whole
 
 _FLAGS = re.IGNORECASE | re.MULTILINE
 _DATA = re.compile(
@@ -37,7 +37,7 @@ HEADER_CHARACTERS = 4500
 
 
 def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
-    found: list[tuple[str, Trace]] = []
+    found: list[tuple[str, ChannelTrace]] = []
     for path in paths:
         with library_errors(path, "CSMIP"):
             if not (held := list(_read(path))):
@@ -50,7 +50,7 @@ def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
     return open_traces(paths, [trace for _, trace in found])
 
 
-def _read(path: Path) -> Iterator[tuple[str, Trace]]:
+def _read(path: Path) -> Iterator[tuple[str, ChannelTrace]]:
     text, after = agency.text_of(path), 0
     for number, data in enumerate(_DATA.finditer(text), 1):
         header = text[max(after, data.start() - HEADER_CHARACTERS) : data.start()]

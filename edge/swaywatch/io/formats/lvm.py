@@ -47,7 +47,8 @@ def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
 
 
 def _tidied(text: str) -> str:
-    """lvm_read takes each empty line for the start of a segment."""
+    """lvm_read takes each empty line for the start of a segment, and a space for part of a cell."""
+    text = "\n".join(line.rstrip(" ") for line in text.split("\n"))
     return re.sub(r"\n[\t, \n]*\n(?![A-Z][\w ]*[\t,]|\*)", "\n", text.strip()) + "\n"
 
 

@@ -19,7 +19,7 @@ from swaywatch.io.channels import Input
 from swaywatch.io.formats import datacast
 from swaywatch.io.reader import FileFormat, Hints, Reader
 from swaywatch.io.stationxml import Codes
-from swaywatch.io.trace_reader import RATE_TOLERANCE, Trace, open_traces
+from swaywatch.io.trace_reader import RATE_TOLERANCE, ChannelTrace, open_traces
 from swaywatch.io.traces import JITTER_S, Runs
 from swaywatch.quantities import GRAVITY_M_S2
 
@@ -124,7 +124,7 @@ def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
             return replace(raw, default=False, why="a slower copy of another channel")
         return raw
 
-    traces = [Trace(input_of(s), s.rate_hz, s.start_s, s.end_s, s.runs) for s in spans]
+    traces = [ChannelTrace(input_of(s), s.rate_hz, s.start_s, s.end_s, s.runs) for s in spans]
     return open_traces(paths, traces)
 
 

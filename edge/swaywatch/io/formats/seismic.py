@@ -66,6 +66,7 @@ _SUFFIXES = {
     ".fcnt": "RG16",
 }
 _KNET_DIRECTIONS: dict[str, Direction] = {"E": "x", "N": "y", "U": "z"}
+_GSE_TRACE = re.compile(rb".*\n(.{0,81}\n){0,9}?DAT[12].{0,76}\n(?:(?!CHK[12] ).{0,81}\n)*+CHK")
 _EXPLORATION = ("SEGY", "SU", "SEG2", "RG16")
 # SAC's `idep`, with the units that its manual gives.
 _SAC_UNITS = {6: "nm", 7: "nm/s", 8: "nm/s^2"}
@@ -107,7 +108,10 @@ def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
 
 def _read(path: Path) -> list[tuple[Codes, Any]]:
     with path.open("rb") as file:
-        name = _format_of(file.read(4096)) or _SUFFIXES.get(path.suffix.lower(), "SAC")
+        marked = _format_of(file.read(4096))
+    name = marked or _SUFFIXES.get(path.suffix.lower(), "SAC")
+    if name in _TEXT and not marked:  # ObsPy would pass over all before the next header
+        raise InputError(f"{path}: does not begin with the header of {name}. Export it again.")
     agency.check_size(path, text=name in _TEXT)
     with library_errors(path, name), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # of header fields that are not used here
@@ -116,6 +120,8 @@ def _read(path: Path) -> list[tuple[Codes, Any]]:
         origin: Any = glob.escape(str(path.absolute()))
         if name in _TEXT:
             origin = io.BytesIO(agency.text_of(path).lstrip().encode("ascii", "replace"))
+        if name.startswith("GSE"):
+            _check_gse(path.read_bytes())
         stream = obspy.read(origin, format=name, check_compression=False)
         for trace in stream:
             stated = trace.stats.npts
@@ -130,6 +136,13 @@ def _read(path: Path) -> list[tuple[Codes, Any]]:
     if len(starts) < len(every):
         every = [(*codes[:2], f"{codes[2]}{n}", codes[3]) for n, codes in enumerate(every)]
     return list(zip(every, stream, strict=True))
+
+
+def _check_gse(data: bytes) -> None:
+    """ObsPy's decoder overruns its buffer, and ends the process, on a line of over 80 letters."""
+    for trace in re.split(rb"(?m)^WID[12] ", data)[1:]:
+        if re.search(rb"CMP?6", trace[:100]) and not _GSE_TRACE.match(trace):
+            raise ValueError("the lines of a trace are damaged")
 
 
 def _codes(trace: Any, path: Path) -> Codes:

@@ -12,7 +12,7 @@ from swaywatch.errors import InputError
 from swaywatch.io import agency, units
 from swaywatch.io.channels import Input
 from swaywatch.io.reader import FileFormat, Hints, Reader, library_errors
-from swaywatch.io.trace_reader import Trace, open_traces, whole
+from swaywatch.io.trace_reader import ChannelTrace, open_traces, whole
 
 INTEGERS, REALS, COMMENTS = slice(11, 17), slice(17, 27), 27
 # Places among the integers, and among the reals.
@@ -40,7 +40,7 @@ def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
     return open_traces(paths, traces)
 
 
-def _read(path: Path) -> Trace:
+def _read(path: Path) -> ChannelTrace:
     lines = agency.text_of(path).lstrip().split("\n")
     title = lines[0].strip().lower()
     integers = agency.numbers(lines[INTEGERS], 10).astype(int)

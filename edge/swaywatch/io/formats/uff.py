@@ -54,7 +54,7 @@ def _sets(path: Path) -> list[dict[str, Any]]:
     agency.check_size(path, text=False)
     data = path.read_bytes()
     if not re.search(rb"\n *58[bB]", data):  # pyuff reads UTF-8 alone, and only from a file
-        data = re.sub(r"\n\s*\n(?= +-1 *\n| *[-\d])", "\n", agency.text_of(path)).encode()
+        data = re.sub(r"(?m)^    -1[ \t]*$", "    -1", agency.text_of(path)).encode()
     if not data.rstrip(b" \t\r\n\0\x1a").endswith(b"-1"):
         raise InputError(f"{path}: is cut short, as it does not end with -1. Export it again.")
     with tempfile.NamedTemporaryFile() as copy:
