@@ -61,8 +61,8 @@ def running(folder: Path, minutes: np.ndarray) -> dict[str, float]:
     """`run` with a real broker. Each ADXL355's own small process is not counted."""
     path, figures = folder / "node.yaml", {}
 
-    def run(state_dir: str, files: list[str], mqtt: dict[str, str], **more: str) -> Usage:
-        node = settings(state_dir=state_dir, mqtt=mqtt, command_key=ANY_KEY, **more)
+    def run(state_dir: str, files: list[str], mqtt: dict[str, str]) -> Usage:
+        node = settings(state_dir=state_dir, mqtt=mqtt, command_key=ANY_KEY)
         node["sources"][0] |= {"path": files}
         path.write_text(yaml.safe_dump(node))
         return measure("run", "-c", path)
@@ -72,8 +72,8 @@ def running(folder: Path, minutes: np.ndarray) -> dict[str, float]:
         secure = {"url": broker.url, "ca_file": str(authority.ca)}
         shaken = ["g5.npy", str(quake(folder, 10) / "hour-0000.npy")]
         run("compiled", shaken[1:], secure)
-        figures["forest_mb"] = run("forest", shaken, secure, classifier="forest").peak_mb
-        figures["both_mb"] = run("both", shaken, secure).peak_mb
+        figures["calm_mb"] = run("calm", shaken[:1], secure).peak_mb
+        figures["shaken_mb"] = run("shaken", shaken, secure).peak_mb
     with Broker(folder) as broker:
         # The difference leaves out starting and learning.
         once_s = run("once", ["g5.npy"], {"url": broker.url}).cpu_s

@@ -23,7 +23,7 @@ time, and a window is 60 s of 8 channels at 200 Hz, with every detector and both
 
 pyOMA2 {pyoma} identifies every mode anew, where the node follows those of a baseline. Through \
 `run`, the windows come from a file, so several share a commit; the broker gets at most 95 a \
-second. Memory is the peak through learning and a damaging earthquake, over TLS.
+second.
 
 `run` is ready {ready_s:.2f} s after it starts, and `status` takes {status_s:.2f} s. A plain \
 install takes {install_mb:.0f} MB, of which swaywatch is {own_mb:.1f} MB.
@@ -93,8 +93,8 @@ def rows(figures: dict[str, float]) -> Iterator[Row]:
         ours <= theirs and figures["missed"] <= figures["pyoma_missed"],
     )
     for title, mb, limit in (
-        ("Memory of `run`, with the forest", figures["forest_mb"], 90),
-        ("With every model", figures["both_mb"], 90),
+        ("Peak memory of `run`, over TLS", figures["calm_mb"], 90),
+        ("With a damaging earthquake", figures["shaken_mb"], 90),
     ):
         beside = f"pyOMA2: {figures['pyoma_mb']:.0f} MB"
         result = f"{figures['pyoma_mb'] / mb:.1f}× less"
