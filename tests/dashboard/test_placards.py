@@ -95,6 +95,18 @@ def test_green_never_clears_what_came_after_the_visit(bench, inspector, when, cl
     assert [one.id for one in node.report.alarms] == ["e2"]
 
 
+@pytest.mark.parametrize("colour", ["green", "yellow", "red"])
+def test_later_strong_shaking_flags_a_placard_even_if_no_damage_is_expected(
+    bench, inspector, colour
+):
+    bench.state("a", 1)
+    inspector.inspect("a", colour)
+    assert not bench.node("a").shaken_since_placard
+    bench.now_s += 60
+    bench.event("a", 1, assessment=assessment("none"))
+    assert bench.node("a").shaken_since_placard and shown(bench)[1] != "green"
+
+
 def test_a_graver_revision_reopens_what_green_had_cleared(bench, inspector):
     shake(bench, 1, "slight")
     inspector.inspect("a", "green")

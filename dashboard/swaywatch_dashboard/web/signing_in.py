@@ -1,12 +1,14 @@
 """Signing in and out."""
 
 import re
+from contextlib import suppress
 
 from starlette.concurrency import run_in_threadpool
 from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.routing import Route
 
+from swaywatch.errors import InputError
 from swaywatch_dashboard.web import forms
 from swaywatch_dashboard.web.access import Guard
 from swaywatch_dashboard.web.rendering import fleet_of, render
@@ -31,7 +33,8 @@ async def sign_in(request: Request) -> Response:
 
 def sign_out(request: Request) -> Response:
     if "id" in request.session:
-        fleet_of(request).people.accounts.end(request.session["id"])
+        with suppress(InputError):  # with the disk full, this browser still forgets it
+            fleet_of(request).people.accounts.end(request.session["id"])
     request.session.clear()
     return RedirectResponse("/sign-in", 303)
 
