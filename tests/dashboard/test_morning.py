@@ -145,7 +145,7 @@ def test_closing_from_two_browsers_loses_no_word_and_ends_no_unseen_alarm(
         first.get_by_label("Your name").fill(" ")
         first.get_by_label("What was found").fill("No cracks.")
         first.get_by_role("button", name="Close it").click()
-        expect(first.get_by_role("alert")).to_be_visible()
+        expect(first.locator(".form").get_by_role("alert")).to_be_visible()
         expect(first.get_by_label("What was found")).to_have_value("No cracks.")
 
         alarm("two")
@@ -160,6 +160,6 @@ def test_closing_from_two_browsers_loses_no_word_and_ends_no_unseen_alarm(
         first.get_by_role("button", name="Close it").click()
         expect(first.locator("#verdict .badge")).to_have_text("Learning")
         second.get_by_role("button", name="Close it").click()
-        expect(second.get_by_role("alert")).to_be_visible()
+        expect(second.locator(".form").get_by_role("alert")).to_be_visible()
         for words in ("No cracks.", "A wide crack in the stairwell."):
             expect(first.locator("#people")).to_contain_text(words)
