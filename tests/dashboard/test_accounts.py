@@ -47,27 +47,27 @@ def cookie(reply):
 
 def test_an_account_works_from_its_making_until_its_removal(bench, manage):
     bench.state("a", 1), bench.state("b", 1)
-    manage("add", "Zoë Field", "--role", "viewer", "--site", "a")
-    assert bench.get("/sign-in", {"name": "Zoë Field", "password": "wrong"}).status == 400
-    reply = bench.get("/sign-in", {"name": "zoe\u0308 field ", "password": PASSWORD})
+    manage("add", "Ingénieur 1", "--role", "viewer", "--site", "a")
+    assert bench.get("/sign-in", {"name": "Ingénieur 1", "password": "wrong"}).status == 400
+    reply = bench.get("/sign-in", {"name": "inge\u0301nieur 1 ", "password": PASSWORD})
     assert "httponly" in reply.headers["set-cookie"]
-    zoe = cookie(reply)
+    signed_in = cookie(reply)
 
     def statuses():
         paths = ("/buildings/a", "/buildings/b", "/buildings/b/inspect")
-        return [bench.get(path, headers=zoe).status for path in paths]
+        return [bench.get(path, headers=signed_in).status for path in paths]
 
     assert statuses() == [200, 404, 404]
-    manage("add", "Zoë Field", "--role", "inspector", "--site", "b")
+    manage("add", "Ingénieur 1", "--role", "inspector", "--site", "b")
     assert statuses() == [200, 200, 200]
-    assert manage("list") == "Zoë Field: viewer of a; inspector of b\n"
-    manage("remove", "Zoë Field", "--site", "a")
+    assert manage("list") == "Ingénieur 1: viewer of a; inspector of b\n"
+    manage("remove", "Ingénieur 1", "--site", "a")
     assert statuses() == [404, 200, 200]
-    manage("password", "Zoë Field")
+    manage("password", "Ingénieur 1")
     assert statuses() == [401, 401, 401]
-    zoe = cookie(bench.get("/sign-in", {"name": "Zoë Field", "password": PASSWORD}))
-    manage("remove", "Zoë Field")
-    manage("add", "Zoë Field", "--role", "viewer", "--all-sites")
+    signed_in = cookie(bench.get("/sign-in", {"name": "Ingénieur 1", "password": PASSWORD}))
+    manage("remove", "Ingénieur 1")
+    manage("add", "Ingénieur 1", "--role", "viewer", "--all-sites")
     assert statuses() == [401, 401, 401]
 
 
