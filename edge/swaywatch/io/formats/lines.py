@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from swaywatch.errors import InputError
+from swaywatch.io import units
 from swaywatch.io.formats.text import TextFile, open_rows
 from swaywatch.io.reader import HEAD_ROWS, MAX_COLUMNS, FileFormat, Hints, Reader
 from swaywatch.io.table import headings
@@ -31,12 +32,12 @@ _VALUE = re.compile(
 _LABELLED = r"[^\W\d][\w /^()\[\]]{0,40}[:=]\s*[-+]?\d"
 _PRINTED = re.compile(
     rf"\s*(\[?{_STAMP}(\]|\s*-?>) |[(\[]\s*-?\d[^a-df-z]*[)\]]\s*$|.{{0,80}}\{{\s*[\"']"
-    rf"|(\[?{_STAMP}\W+)?([^\W\d][\w ]{{0,40}}:\s+)?{_LABELLED}|\d+\W+{_LABELLED}.*[:=])"
+    rf"|(\[?{_STAMP}\W+)?([^\W\d][\w ]{{0,40}}:\s+)?{_LABELLED}|\d+\W+(\w+:\s+)?{_LABELLED}.*[:=])"
 )
 _JSON = re.compile(r"\s*\[?\s*\{\s*[\"']")
-_PYTHON = {"'": '"', "(": "[", ")": "]", "None": "null", "True": "1", "False": "0", "nan": "NaN"}
-_PYTHON_WORD = re.compile(r"np\.\w+\(([^()]*)\)|'[^']*'|[()]|None|True|False|nan")
-_UNIT_FIRST = re.compile(r" ?([^\s,;|:=]+)(?=[\s,;|]|$)(?!\s*[:=])")
+_PYTHON = {"'": '"', "(": "[", ")": "]", "None": "null", "True": "true", "False": "false"}
+_PYTHON_WORD = re.compile(r"np\.\w+\(([^()]*)\)|'[^']*'|[()]|None|True|False")
+_UNIT_FIRST = re.compile(r" ?([^\s,;|:=]+)(?=[\s,;|:]|$)(?!\s*[:=]\s*$)")
 _AXIS_LAST = re.compile(r"(.*?)[\s:=]*\b([xyz](?: ?[(\[].*)?)", re.IGNORECASE)
 
 Record = dict[str, Any]
@@ -57,6 +58,9 @@ def _open(paths: Sequence[Path], hints: Hints) -> Reader:
     head = list(islice(parsed, HEAD_ROWS))
     shapes = Counter(tuple(record) for _, records in head for record in records)
     usual = [shape for shape, count in shapes.most_common() if count >= USUAL_LINES]
+    # A rare line is a thermometer's or one that was cut short, or else a message with a number.
+    often = {name for shape in usual if 2 * shapes[shape] > shapes[usual[0]] for name in shape}
+    usual = [shape for shape in usual if any(map(_measures, shape)) or often.issuperset(shape)]
     # Values with no names are placed by their count, so a line that was cut short is of no use.
     bare = [shape for shape in usual if "#0" in shape]
     usual = [shape for shape in usual if shape not in bare[1:]]
@@ -119,6 +123,12 @@ def _joined(records: Iterable[Record]) -> Iterator[Record]:
     yield row
 
 
+def _measures(name: str) -> bool:
+    heading = headings.split(name)
+    named = any(pattern.search(heading.words) for pattern in headings.NAMES.values())
+    return named or units.parse(heading.unit or "") is not None
+
+
 @lru_cache(maxsize=MAX_COLUMNS)
 def _is_time(name: str) -> bool:
     return headings.split(name).is_time
@@ -150,8 +160,9 @@ def _json(text: str) -> Any:
     def translated(word: re.Match[str]) -> str:
         return word[1] or _PYTHON.get(word[0]) or word[0].replace("'", '"')
 
+    text = text if '"' in text[:80] else _PYTHON_WORD.sub(translated, text)
     try:
-        return json.loads(_PYTHON_WORD.sub(translated, text) if '"' not in text[:80] else text)
+        return json.loads(re.sub(r"\bnan\b", "NaN", text) if "nan" in text else text)
     except (ValueError, RecursionError):
         return None
 

@@ -7,9 +7,11 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, zip_longest
+from itertools import chain, repeat, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
+
+import numpy as np
 
 from swaywatch.errors import InputError
 from swaywatch.io.reader import HEAD_ROWS, FileFormat, Hints, Reader
@@ -21,8 +23,9 @@ from swaywatch.io.table.layout import MAX_LINE_CHARACTERS, SAMPLE_ROWS, Row, is_
 from swaywatch.io.table.shapes import reader_of
 from swaywatch.io.table.table import Rows, Table
 
-BLOCK_BYTES = 2**21
-HEAD_BYTES = 2**19
+# The parser is fastest on large blocks, and numpy on rows that fit the processor's cache.
+BLOCK_BYTES, BLOCK_ROWS, PART_ROWS = 2**23, 2**17, 2**15
+HEAD_BYTES = 2**20
 # A file with a channel on each line is read whole.
 MAX_TRANSPOSED_BYTES, MAX_TRANSPOSED_LINES = 2**24, 64
 # In order of preference.
@@ -46,8 +49,9 @@ class TextFile:
             )
 
     def blocks(
-        self, skip_lines: int = 0, size: int | None = None, longest: int = MAX_LINE_CHARACTERS
+        self, skip_lines: int, sizes: Iterable[int], longest: int = MAX_LINE_CHARACTERS
     ) -> Iterator[tuple[bytes, float]]:
+        """Blocks of about `sizes` bytes, and the share read. A line may add `longest` to one."""
         total = max(self.path.stat().st_size, 1)
         with self.path.open("rb") as raw:
             if raw.read(3) != codecs.BOM_UTF8:
@@ -56,11 +60,18 @@ class TextFile:
             file = io.TextIOWrapper(raw, self._stored, "replace") if recoded else raw
             for _ in range(skip_lines):
                 file.readline(longest)
-            while block := file.read(size or BLOCK_BYTES):
-                rest = file.readline(longest)
-                block += rest  # type: ignore[operator]
-                block = block.encode(self.encoding, "replace") if isinstance(block, str) else block
-                if len(rest) == longest and b"\0" not in block:
+            for size in sizes:
+                if isinstance(file, io.TextIOWrapper):
+                    text = file.read(size) + file.readline(longest)
+                    block, rest = text.encode(self.encoding, "replace"), len(text) - size
+                else:  # finding the line's end first saves a copy of the block
+                    start = raw.seek(size, io.SEEK_CUR) - size
+                    rest = len(raw.readline(longest))
+                    raw.seek(start)
+                    block = raw.read(size + rest)
+                if not block:
+                    return
+                if rest == longest and b"\0" not in block:
                     raise InputError(
                         f"{self.name}: a line is longer than {longest} characters. If each line "
                         "is a channel, say so with --layout rows."
@@ -68,7 +79,7 @@ class TextFile:
                 yield block, raw.tell() / total
 
     def lines(self, skip_lines: int = 0, longest: int = MAX_LINE_CHARACTERS) -> Iterator[str]:
-        for block, _ in self.blocks(skip_lines, HEAD_BYTES, longest):
+        for block, _ in self.blocks(skip_lines, repeat(MAX_LINE_CHARACTERS), longest):
             yield from block.decode(self.encoding, "replace").removesuffix("\n").split("\n")
 
     def last_lines(self) -> list[str]:
@@ -81,7 +92,8 @@ class TextFile:
 class _TextTable:
     def __init__(self, file: TextFile, hints: Hints) -> None:
         self._file, name, skipped = file, file.name, hints.layout.skip
-        block = next(file.blocks(skipped, HEAD_BYTES), (b"", 1.0))[0]
+        self._readers = 0
+        block = next(file.blocks(skipped, [HEAD_BYTES]), (b"", 1.0))[0]
         lines = block.decode(file.encoding, "replace").split("\n", HEAD_ROWS)[:HEAD_ROWS]
         delimiter = layout.find_delimiter(lines)
         first, width = layout.first_data_row(lines, delimiter, name)
@@ -90,6 +102,7 @@ class _TextTable:
         ends = lines[first : first + SAMPLE_ROWS] + lines[first + SAMPLE_ROWS :][-SAMPLE_ROWS:]
         rows = [(line, layout.split_line(line, delimiter)) for line in ends]
         sample = [row for line, row in rows if layout.is_data(line, row)] or [rows[0][1]]
+        self._block_bytes = min(BLOCK_BYTES, BLOCK_ROWS * (1 + sum(map(len, ends)) // len(ends)))
         trailing = mostly(lambda cell: not cell, [row[-1] for row in sample])
         titles = layout.header(above, width, trailing)
         if titles is None:
@@ -150,8 +163,8 @@ class _TextTable:
         return True
 
     def _read(self, columns: Sequence[int], skip_rows: int) -> Rows:
-        number = self._first_line + 1
-        for block, done in self._file.blocks(self._first_line):
+        number, before = self._first_line + 1, 0.0
+        for block, done in self._file.blocks(self._first_line, self._block_sizes()):
             # A logger that loses power leaves its last row cut short.
             last = block[block.rfind(b"\n") + 1 :].decode("latin_1")
             if last and len(layout.split_line(last, self._parser.delimiter)) <= max(columns):
@@ -159,8 +172,19 @@ class _TextTable:
             values, count = self._parser.parse(block, columns, number)
             number += count
             values, skip_rows = values[skip_rows:], max(skip_rows - len(values), 0)
-            if len(values):
-                yield values, done
+            parts = np.array_split(values, max(len(values) // PART_ROWS, 1))
+            shares, before = np.linspace(before, done, len(parts) + 1)[1:].tolist(), done
+            yield from zip(parts, shares, strict=True) if len(values) else ()
+
+    def _block_sizes(self) -> Iterator[int]:
+        """The first is small, for a glance. Readers of one table at once share the memory."""
+        self._readers += 1
+        try:
+            yield self._block_bytes // 16
+            while True:
+                yield self._block_bytes // self._readers
+        finally:
+            self._readers -= 1
 
 
 def _is_text(title: str, cells: Sequence[str]) -> bool:

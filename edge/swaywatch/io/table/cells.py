@@ -72,7 +72,7 @@ class CellParser:
                     frame = pl.read_csv(
                         tidy, has_header=False, schema=schema, columns=sorted(set(columns)),
                         separator=self.delimiter or " ", decimal_comma=self.decimal_comma,
-                        ignore_errors=lenient, truncate_ragged_lines=True,
+                        ignore_errors=lenient, truncate_ragged_lines=True, infer_schema_length=0,
                         extra_columns="ignore", missing_columns="insert",
                     )  # fmt: skip
             except pl.exceptions.PolarsError:

@@ -11,8 +11,8 @@ from swaywatch.quantities import QUANTITIES
 _SECONDS = {
     "s sec secs second seconds": 1.0,
     "ms msec millis millisecond milliseconds": 1e-3,
-    "us usec micros microsecond microseconds": 1e-6,
-    "ns nanos nanosecond nanoseconds": 1e-9,
+    "us usec usecs micros microsecond microseconds": 1e-6,
+    "ns nsec nsecs nanosec nanos nanosecond nanoseconds": 1e-9,
     "min mins minute minutes": 60.0,
     "h hr hrs hour hours": 3600.0,
     "d day days": 86400.0,
@@ -26,7 +26,7 @@ OTHER_UNITS = re.compile(
 
 _TIME = re.compile(
     r"\b(\w*time(stamp)?s?|date|epoch|elapsed|utc|zeit|tempo|temps|tiempo|datum)\b"
-    r"|^(t|ts|secs?|seconds?|ms|millis|micros|minutes?|hours?|days?)$"
+    r"|^(t|ts)$|\b(millis|micros)\b"
 )
 NAMES = {kind: re.compile(quantity.heading) for kind, quantity in QUANTITIES.items()}
 # A sensor's full scale, as in `X (40g)` or `X ±2 g`. A count is never as large.
@@ -62,7 +62,9 @@ class Heading:
     def is_time(self) -> bool:
         if units.parse(self.unit or "") or NAMES["acceleration"].search(self.words):
             return False
-        timed = units.simplify(self.unit or "") in SECONDS
+        timed = units.simplify(self.unit or "") in SECONDS or (
+            self.words in SECONDS and len(self.words) > 1
+        )
         return timed or bool(_TIME.search(self.words)) or self.is_xsens_clock
 
     @property
@@ -94,7 +96,7 @@ def is_unit(text: str) -> bool:
 def split(text: str) -> Heading:
     """Find the unit in `roof (cm/s²)`, `roof [g]`, `roof / mg`, `roof_m_s2` or `tempF`."""
     text = normalise(text).strip()
-    plainly_unit = len(text) > 2 or text.startswith("°")
+    plainly_unit = (len(text) > 2 or text.startswith("°")) and text.casefold() not in SECONDS
     if is_unit(text) and plainly_unit and not NAMES["strain"].search(text.casefold()):
         return Heading(text, text, text)
     if found := _BRACKETS.fullmatch(text):

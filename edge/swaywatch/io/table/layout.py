@@ -10,7 +10,7 @@ from swaywatch.errors import InputError
 from swaywatch.io.table import dates, headings
 
 MAX_LINE_CHARACTERS = 2**16
-SAMPLE_ROWS = 40
+SAMPLE_ROWS = 24
 
 NUMBER = re.compile(r"[-+−]?(\d+([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?")
 GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
@@ -71,7 +71,7 @@ def mostly(test: Callable[[str], bool], cells: Sequence[str]) -> bool:
 
 def find_delimiter(lines: Sequence[str]) -> str | None:
     """None stands for runs of white space."""
-    sample = [line for line in lines if line.strip()][-SAMPLE_ROWS:]
+    sample = list(islice(filter(str.strip, reversed(lines)), SAMPLE_ROWS))
     for mark in ";\t|":
         if mostly(lambda line: mark in line.strip(" "), sample):  # noqa: B023
             return mark
@@ -82,9 +82,10 @@ def find_delimiter(lines: Sequence[str]) -> str | None:
     if by_space > by_comma:
         return None
     # `0,125` under a single heading is one number.
+    if not mostly(lambda line: bool(NUMBER.fullmatch(line.strip())), sample):
+        return ","
     titles = [line for line in lines if line.strip() and not re.match(r"\s*-?\d", line)]
-    single = titles and not any("," in line for line in titles)
-    return ";" if single and mostly(lambda line: bool(NUMBER.fullmatch(line)), sample) else ","
+    return ";" if titles and not any("," in line for line in titles) else ","
 
 
 def first_data_row(lines: Sequence[str], delimiter: str | None, path: str) -> tuple[int, int]:

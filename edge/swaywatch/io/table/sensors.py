@@ -69,11 +69,13 @@ def _is_key(table: Table, column: int, heading: Heading) -> bool:
         return False
     if np.mean(np.diff(values) != 0) < 0.9:
         return False
+    if column in table.words:
+        return True
     # A counter within each packet takes turns too, but its rows run on from each other.
     others = np.delete(table.head, column, axis=1)
-    others = others[:, np.isfinite(others).all(axis=0)]
+    others = others[:, np.isfinite(others).all(axis=0) & (np.diff(others, axis=0) < 0).any(axis=0)]
     next_row, next_turn = (np.abs(others[lag:] - others[:-lag]).mean(axis=0) for lag in (1, count))
-    return column in table.words or bool((next_turn < 0.8 * next_row).any())
+    return bool((next_turn < 0.8 * next_row).any() and (next_turn < 1.25 * next_row).all())
 
 
 def _scan(table: Table, keys: Sequence[int]) -> dict[tuple[float, ...], _SensorRows]:
@@ -120,15 +122,13 @@ def _own_rows(table: Table, keys: Sequence[int], key: tuple[float, ...], head: n
                 yield own[row:], done
             row = max(row - len(own), 0)
 
-    label = _label(table, keys, key)
-    titles = [
-        one.text
-        if one.is_time or column in (*keys, *table.words, *table.stamps) or not one.text
-        else f"{label} {one.text}"
-        for column, one in enumerate(table.headings)
-    ]
-    names = frozenset(keys) - table.words
-    titles = [
-        "id" if column in names and not title else title for column, title in enumerate(titles)
-    ]
+    def title(column: int, heading: Heading) -> str:
+        if column in keys:
+            return heading.text or "id"
+        if heading.is_time or column in (*table.words, *table.stamps) or not heading.text:
+            return heading.text
+        name = f"{heading.name}.{_label(table, keys, key)}"
+        return f"{name} ({heading.unit})" if heading.unit else name
+
+    titles = [title(column, heading) for column, heading in enumerate(table.headings)]
     return replace(table, titles=titles, head=head, read=read, rows=None, tail=None)

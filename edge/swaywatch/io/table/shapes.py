@@ -110,7 +110,7 @@ def _unwrapped(table: Table, hints: Hints) -> Table:
 
     return replace(
         table,
-        titles=[table.titles[column] for column in (*clocks, along[0])],
+        titles=[*(table.titles[column] or "time" for column in clocks), table.titles[along[0]]],
         head=unwrap(table.head[:, [*along, *clocks]]),
         tail=None,
         read=read,

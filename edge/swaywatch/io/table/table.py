@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 
@@ -39,7 +40,7 @@ class Table:
     plain: bool = True
     notes: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def headings(self) -> list[Heading]:
         return split_all(self.titles)
 

@@ -109,7 +109,11 @@ class Timestamps:
 
     def _even(self, times_s: np.ndarray, samples: np.ndarray, done: float) -> Chunk:
         count, start_s, rate_hz = len(times_s), self._end_s, self._rate_hz
-        late_s = times_s - (start_s + np.arange(count) / rate_hz)
+        late_s = times_s - np.arange(count, dtype=float) * (1 / rate_hz)
+        late_s -= start_s
+        if -self._limit_s / 2 < late_s.min() <= late_s.max() < self._limit_s / 2:
+            self._end_s = start_s + count / rate_hz
+            return Chunk(start_s, rate_hz, samples, done)
         drift_s = float(np.median(late_s[-CATCH_UP_ROWS:]))
         if count >= ENOUGH_ROWS and abs(drift_s) > self._limit_s:
             rate_hz = count / max(count / rate_hz + drift_s, count / rate_hz / 10)
