@@ -1,5 +1,7 @@
 """Tables that are not one row for each sample under one clock, and text that programs print."""
 
+# ruff: noqa: E501 (a layout reads best on one line)
+
 import gzip
 import json
 import sys
@@ -87,8 +89,10 @@ TIMED = {
     "one device": lines("{t},7,{x},{y},{z}", "time,device,x,y,z"),
     "a label before the headings": lines("{t},{x},{y},{z}", ";Title, a\n;Headers, time,Ax,Ay,Az"),
     "a count above the samples": lines("  {t}  {x}  {y}  {z}", " 1200  0.02  1  1"),
+    "a month's name": lines("14 Mar 2026 {clock},{x},{y},{z}", "time,x,y,z"),
+    "every cell in quotes": lines('"2026-03-14 {clock}","{x}","{y}","{z}"', '"time","x","y","z"'),
     "padded cells": lines("{t} , {x} , {y} , {z} ", "time , x , y , z"),
-    "a stray quote": lines('{t},{x},{y},{z},5" pipe', "time,x,y,z,note"),
+    "a stray quote": lines('{t},{x},{y},{z},pipe 5"', "time,x,y,z,note"),
     "TOA5": lines('"2026-03-14 {clock}",{n},12.{noise},{x},{y},{z},21', TOA5),
     "a row for each axis": lines("{t},x,{x}\n{t},y,{y}\n{t},z,{z}", "time,axis,value"),
     "numbered rows": lines("{t},1,{x}\n{t},2,{y}\n{t},3,{z}"),
@@ -114,6 +118,7 @@ UNTIMED = {
     "a line for each sensor": lines(MPU + "Temperature: 25.1 degC\n", "Filter set to: 21 Hz"),
     "a line for each axis": lines("X = {x}\nY = {y}\nZ = {z}"),
     "values after one name": lines("Accel: {x}, {y}, {z}  Gyro: {noise}, 0, 1"),
+    "keys with no quotes": lines("{{x: {x}, y: {y}, z: {z}}}", "\0\0\xff"),
     "tuples": lines("({x}, {y}, {z})"),
     "dicts": lines("{{'x': {x}, 'y': np.float64({y}), 'z': {z}, 'ok': True, 'note': None}}"),
     "from PowerShell": lines("x={x} y={y} z={z}").encode("utf-16"),
@@ -184,14 +189,23 @@ def test_channels_that_move_together_are_not_taken_for_wrapped_lines(opened, see
     assert recording.samples.shape == values.shape
 
 
-def test_each_channel_is_read_by_its_own_clock(opened, monkeypatch):
+@pytest.mark.parametrize(
+    ("header", "order"),
+    [
+        ("Time (s),a (m/s^2),Time (s),b (m/s^2)", (0, 1, 2, 3)),
+        ("a (m/s^2),t (s),b (m/s^2),t (s)", (1, 0, 3, 2)),
+        ("time_b,time_a,a (m/s^2),b (m/s^2)", (2, 0, 1, 3)),
+    ],
+)
+def test_each_channel_is_read_by_its_own_clock(opened, monkeypatch, header, order):
     monkeypatch.setattr("swaywatch.io.formats.text.BLOCK_BYTES", 40_000)
     fast, slow = np.arange(4000) / 100, 0.503 + np.arange(1500) / 40
     rows = [
         f"{t:.3f},{sway(t):.6f}," + (f"{slow[n]:.3f},{sway(slow[n], 4):.6f}" if n < 1500 else ",")
         for n, t in enumerate(fast)
     ]
-    recording = opened("\n".join(["time a (s),a (m/s^2),time b (s),b (m/s^2)", *rows]))
+    rows = [",".join(row.split(",")[n] for n in order) for row in rows]
+    recording = opened("\n".join([header, *rows]), channels=["a", "b"])
     assert (recording.rate_hz, len(recording.samples)) == (100, 4000)
     expected = np.c_[sway(fast), sway(fast, 4)]
     np.testing.assert_allclose(recording.samples[80:3770], expected[80:3770], atol=1e-4)

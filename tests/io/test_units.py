@@ -78,7 +78,7 @@ def test_an_unknown_unit_gives_no_earthquake_until_it_is_stated(saved, scale):
     assert messages
     assert all("--unit" in one.problems[0] for one in messages)
     for refused in (swaywatch.assess, lambda p: swaywatch.read(p, channels=[{"floor": 1}])):
-        with pytest.raises(InputError, match="not known.*--unit"):
+        with pytest.raises(InputError, match=r"not known.*--unit"):
             refused(path)
 
     unit = f"{1 / scale} m/s^2"
@@ -98,7 +98,7 @@ def test_an_unknown_unit_gives_no_earthquake_until_it_is_stated(saved, scale):
 )
 def test_an_impossible_size_is_refused_until_the_true_unit_is_given(saved, header, values, unit):
     path = saved(header, values)
-    with pytest.raises(InputError, match="impossible.*--unit"):
+    with pytest.raises(InputError, match=r"impossible.*--unit"):
         list(swaywatch.replay(path))
     assert info(path, "--unit", unit)[0]["channels"][0]["peak_m_s2"] == pytest.approx(3, rel=0.01)
 

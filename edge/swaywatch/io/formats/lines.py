@@ -27,17 +27,20 @@ RECEIVED = "time received"
 
 _STAMP = r"(?:\d{4}[-/]\d\d[-/]\d\d[T ])?\d\d?:\d\d:\d\d(?:[.:]\d+)?(?:Z|[-+]\d\d:\d\d)?"
 _VALUE = re.compile(
-    rf"(?<![\w^.])(?<![A-Za-z^]-)({_STAMP}|[-+−]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?:nan|ovf)\b)"
+    rf"(?<![\w^.])(?<![A-Za-z^]-)({_STAMP}|[-+−]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?|(?i:nan|inf|ovf)\b)"
 )
-_LABELLED = r"[^\W\d][\w /^()\[\]]{0,40}[:=]\s*[-+]?\d"
+_LABELLED = r"(?![^:=]*\b\d\d?:\d\d)\"?[^\W\d][\w /^()\[\]]{0,40}[:=]\s*[-+]?\d"
 _PRINTED = re.compile(
-    rf"\s*(\[?{_STAMP}(\]|\s*-?>) |[(\[]\s*-?\d[^a-df-z]*[)\]]\s*$|.{{0,80}}\{{\s*[\"']"
+    rf"\s*(\[?{_STAMP}(\]|\s*-?>) |[(\[]\s*-?\d[^a-df-z]*[)\]]\s*$|.{{0,80}}\{{\s*([\"']|\w+:)"
     rf"|(\[?{_STAMP}\W+)?([^\W\d][\w ]{{0,40}}:\s+)?{_LABELLED}|\d+\W+(\w+:\s+)?{_LABELLED}.*[:=])"
 )
 _JSON = re.compile(r"\s*\[?\s*\{\s*[\"']")
 _PYTHON = {"'": '"', "(": "[", ")": "]", "None": "null", "True": "true", "False": "false"}
 _PYTHON_WORD = re.compile(r"np\.\w+\(([^()]*)\)|'[^']*'|[()]|None|True|False")
+_LOOSE = re.compile(r"\bnan\b|,(?=\s*[]}])")  # as a sketch prints them
 _UNIT_FIRST = re.compile(r" ?([^\s,;|:=]+)(?=[\s,;|:]|$)(?!\s*[:=]\s*$)")
+_NO_HEADING = re.compile(r"^\W*\d|[.!]$")
+_ACCOUNTING = re.compile(r"[,;\t]\s*(\(\d[\d.]*\)|\d[\d.]*-)\s*([,;\t]|$)")
 _AXIS_LAST = re.compile(r"(.*?)[\s:=]*\b([xyz](?: ?[(\[].*)?)", re.IGNORECASE)
 
 Record = dict[str, Any]
@@ -76,7 +79,11 @@ def _open(paths: Sequence[Path], hints: Hints) -> Reader:
     notes: list[str] = []
 
     def samples() -> Iterator[Record]:
-        skipped = 0
+        # What comes first is a greeting, unless it looks like the samples.
+        skipped = sum(
+            "{" in line or any(len(one) == len(usual[0]) for one in found)
+            for line, found in head[:first]
+        )
         for line, records in chain(head[first:], parsed):
             fitting = [one for one in records if _fits(one, known, line)]
             skipped += bool(line.strip()) and not fitting
@@ -107,7 +114,7 @@ def _titles(names: Sequence[str], above: Sequence[str]) -> list[str]:
     for line in above:
         words = re.split(r"\s*[,;\t|]\s*", line.rpartition("> ")[2].strip())
         words = words if len(words) > 1 else words[0].split()
-        if len(words) == len(bare) and not re.search(r"[.!]$", words[-1]):
+        if len(words) == len(bare) and not any(map(_NO_HEADING.search, words)):
             found = dict(zip(bare, words, strict=True))
     return [found.get(name, "") if name in bare else name for name in names]
 
@@ -145,13 +152,15 @@ def _parsed(file: TextFile, skip_lines: int) -> Iterator[tuple[str, list[Record]
             yield from (("", [record]) for record in _flattened(value))
             return
     for line in chain(start, lines):
-        before, brace, rest = line.partition("{")
-        if not brace:
-            yield line, _labelled(line[:4096])
-            continue
-        stamp = re.search(_STAMP, before)
-        records = _flattened(_json(brace + rest.rstrip().rstrip(",")) or {})
-        yield line, [{RECEIVED: stamp[0]} | one if stamp else one for one in records if one]
+        before, brace, rest = line.replace("\0", "").rstrip().rstrip(",").partition("{")
+        if brace and (value := _json(brace + rest)):
+            stamp = re.search(_STAMP, before)
+            records = [one for one in _flattened(value) if one]
+            yield line, [{RECEIVED: stamp[0]} | one for one in records] if stamp else records
+        elif odd := _ACCOUNTING.search(line[:4096]):
+            raise InputError(f"{file.name}: cannot read {odd[1]!r}. Write a plain number.")
+        else:  # an object that was cut short may end in half a number
+            yield line, [] if brace and "}" not in rest else _labelled((before + rest)[:4096])
 
 
 def _json(text: str) -> Any:
@@ -162,7 +171,7 @@ def _json(text: str) -> Any:
 
     text = text if '"' in text[:80] else _PYTHON_WORD.sub(translated, text)
     try:
-        return json.loads(re.sub(r"\bnan\b", "NaN", text) if "nan" in text else text)
+        return json.loads(_LOOSE.sub(lambda word: "NaN" * (word[0] == "nan"), text))
     except (ValueError, RecursionError):
         return None
 
@@ -187,6 +196,9 @@ def _flattened(value: Any, name: str = "", depth: int = 0) -> list[Record]:
 
 
 def _labelled(line: str) -> list[Record]:
+    line = headings.normalise(line)
+    if ";" in line:
+        line = re.sub(r"(?<=[;:= ])([-+]?\d+),(?=\d+\s*(;|$))", r"\1.", line)
     pieces = _VALUE.split(line.strip())
     values = ["nan" if value == "ovf" else value for value in pieces[1::2]]
     stamped = bool(values) and ":" in values[0]

@@ -28,6 +28,7 @@ BLOCK_BYTES, BLOCK_ROWS, PART_ROWS = 2**23, 2**17, 2**15
 HEAD_BYTES = 2**20
 # A file with a channel on each line is read whole.
 MAX_TRANSPOSED_BYTES, MAX_TRANSPOSED_LINES = 2**24, 64
+STRAY_ZEROS = 8  # a serial line gives a few as it starts
 # In order of preference.
 ENCODINGS = ("utf_8", "utf_16", "cp1252", "latin_1")
 
@@ -42,7 +43,7 @@ class TextFile:
         self._stored = encoding_of(start)
         self.encoding = "utf_8" if self._stored == "utf_16" else self._stored
         self._old_mac = b"\n" not in start
-        if "\0" in start[:1000].decode(self._stored, "replace"):
+        if start[:1000].decode(self._stored, "replace").count("\0") > STRAY_ZEROS:
             raise InputError(
                 f"{self.name}: this is neither UTF-8 text nor another format that swaywatch "
                 "reads. Save it as CSV in UTF-8."
@@ -153,14 +154,14 @@ class _TextTable:
     def _has_decimal_comma(self, columns: Sequence[Sequence[str]]) -> bool:
         numbers = [cell for some in columns for cell in some if layout.NUMBER.fullmatch(cell)]
         commas = [cell for cell in numbers if "," in cell]
-        if len(commas) <= sum("." in cell for cell in numbers):
-            return False
-        if all(layout.GROUPED.fullmatch(cell) for cell in commas):
+        if not all(layout.GROUPED.fullmatch(cell) for cell in commas):
+            return True
+        if len(commas) > sum("." in cell for cell in numbers):
             raise InputError(
                 f"{self._file.name}: {commas[0]!r} is ambiguous: the comma could mark decimals or "
                 "thousands. Export it with decimal points and no thousands separators."
             )
-        return True
+        return False
 
     def _read(self, columns: Sequence[int], skip_rows: int) -> Rows:
         number, before = self._first_line + 1, 0.0

@@ -38,7 +38,7 @@ def _open(paths: Sequence[Path], hints: Hints) -> Reader | list[Reader]:
         sheets = {Path(name): name for name in ([wanted] if wanted else names)}
         readers, refusals = {}, []
         for sheet in map(sheets.__getitem__, accelerometers(list(sheets))):
-            rows = book.get_sheet_by_name(sheet).iter_rows()
+            rows = book.get_sheet_by_name(sheet, load_merged_cells=False).iter_rows()
             name = f"{path}/{sheet}" if len(names) > 1 else str(path)
             try:
                 readers[sheet] = text.open_rows(name, ([*map(_text, row)] for row in rows), hints)

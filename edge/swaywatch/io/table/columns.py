@@ -75,16 +75,14 @@ def describe(table: Table, clocks: Collection[int]) -> tuple[Input, ...]:
     if not says_acceleration(found) and not any(one.words in ("x", "y", "z") for one in headings):
         found = [raw if raw.default else replace(raw, default=True, why="") for raw in found]
     # A plain name such as `roof` is acceleration, unless other columns say that they are.
+    why = f"the file's name says {sensor}" if (sensor := other_sensor(table.name)) else ""
     if says_acceleration(found) or not table.plain:
-        plain: Input = Input("", None, why="other columns are headed as acceleration")
-    elif sensor := other_sensor(table.name):
-        plain = Input("", None, why=f"the file's name says {sensor}")
-    else:
-        plain = Input("")
-    found = [
-        raw if raw.kind or raw.why else replace(raw, kind=plain.kind, why=plain.why)
-        for raw in found
-    ]
+        why = "other columns are headed as acceleration"
+    for column, raw in enumerate(found):
+        if not (raw.kind or raw.why):
+            # An array's column is a channel, even if a dead one.
+            own = why or ("empty" if table.unit and not len(table.values(column)) else "")
+            found[column] = replace(raw, kind=None if own else "acceleration", why=own)
     stated = _stated_units(table, headings)
     found = [raw if raw.unit or raw.clock else _with_unit(raw, stated, table) for raw in found]
     names = [raw.name for raw in found if raw.kind]
@@ -128,8 +126,6 @@ def _stated(table: Table, column: int, heading: Heading, clock: bool) -> Input:
 
 def _unmeasured(table: Table, column: int, words: str) -> str:
     values = table.values(column)
-    if len(values) == 0:  # an array's column is a channel, though a dead one
-        return "" if table.unit is None else "empty"
     # A few readings of strain may rise evenly by chance. Hundreds are a count or a time.
     if is_ramp(values) and (len(values) >= ENOUGH_ROWS or np.median(np.diff(values)) == 1):
         return "a counter or a label"

@@ -22,6 +22,7 @@ _UNITS = re.compile(
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_PROCESSING = re.compile(r"|smp|avg|min|max|tot|std|tm[nx]|sm[mx]|wvc|med", re.IGNORECASE)
 _HEADER_LABEL = re.compile(r"\W*((headers?|columns?|fields?|format)\W*|.*:)", re.IGNORECASE)
 _RATE = re.compile(
     r"""\b(?: sampl\w*[ _]?(?:rate|freq\w*) | (?:output|data)[ _]?rate | fs
@@ -75,6 +76,8 @@ def find_delimiter(lines: Sequence[str]) -> str | None:
     for mark in ";\t|":
         if mostly(lambda line: mark in line.strip(" "), sample):  # noqa: B023
             return mark
+    if mostly(lambda line: '",' in line, sample):
+        return ","
     by_comma, by_space = (
         sum(1.0 if is_value(cell) else -0.01 for line in sample for cell in split_line(line, mark))
         for mark in (",", None)
@@ -136,9 +139,9 @@ def _counts_what_follows(rows: Sequence[Row]) -> bool:
 def header(above: Sequence[Row], width: int, trailing: bool) -> Row | None:
     """The headings, joined with the row of units below them if there is one."""
     rows = [[headings.normalise(cell) for cell in row] for row in above if any(row)]
-    if campbell := [n for n, row in enumerate(rows[:-2]) if row[0] == "TOA5"]:
-        # Below its first line are the names, the units, and how each value was processed.
-        return _with_units(*rows[campbell[-1] + 1 : campbell[-1] + 3])
+    if len(rows) > 2 and all(map(_PROCESSING.fullmatch, rows[-1])):
+        # Campbell's TOA5 has the names, then the units, then how each value was processed.
+        return _with_units(rows[-3], rows[-2])
     rows = [_uncommented(row, width) for row in rows[-2:]]
     # A column with no heading is a `trailing` separator's, or else an index or a date in front.
     rows = [row for row in rows if len(row) >= max(width - 1, 1)]
@@ -178,8 +181,8 @@ def stated_rate(above: Sequence[str]) -> float | None:
 
 def _uncommented(row: Row, width: int) -> Row:
     """Without a comment's mark, or a label as in `;Headers, time, x`."""
-    if (row[0] in ("#", "%") and len(row) > 1) or (
-        len(row) > width and _HEADER_LABEL.fullmatch(row[0])
-    ):
+    if row[0] in ("#", "%") and len(row) > 1:
         return row[1:]
+    if len(row) >= width + (row[0][:1] != ";") and _HEADER_LABEL.fullmatch(row[0]):
+        return row[1:] + [""] * (len(row) == width)
     return [row[0].lstrip("#%; "), *row[1:]]

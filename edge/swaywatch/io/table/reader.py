@@ -119,6 +119,8 @@ def _stated_hz(table: Table) -> float | None:
 
 def _refuse_empty(table: Table, inputs: Sequence[Input]) -> None:
     rest = [n for n, raw in enumerate(inputs) if raw.kind or (raw.heading and raw.why == "empty")]
+    if blank := [column for column in rest if not len(table.values(column))]:
+        next(table.read(blank, 0), None)  # names the line, if its cells are spoilt and not empty
     ends = table.head if table.tail is None else np.vstack((table.head, table.tail))
     if rest and table.unit and np.isnan(ends[:, rest]).all():
         raise NotAcceleration(

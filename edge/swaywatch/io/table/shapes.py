@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import pairwise
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from swaywatch.io import units
 from swaywatch.io.reader import MAX_COLUMNS, Hints, NotAcceleration, Reader
 from swaywatch.io.table.clock import clock_columns
 from swaywatch.io.table.columns import describe, says_acceleration
-from swaywatch.io.table.headings import GARBLED_UNIT
+from swaywatch.io.table.headings import GARBLED_UNIT, split
 from swaywatch.io.table.reader import TableReader
 from swaywatch.io.table.sensors import by_sensor
 from swaywatch.io.table.table import Rows, Table
@@ -57,19 +56,34 @@ def _moving(table: Table, clocks: Sequence[int]) -> list[int]:
 
 
 def _by_clock(table: Table, hints: Hints) -> list[Table]:
-    """`time a, a, time b, b` is two tables. Each clock serves the columns that follow it."""
+    """`time a, a, time b, b` is two tables. A clock is named for its channels, or beside them."""
     clocks = clock_columns(table, hints)
-    starts = [column for column in clocks if column - 1 not in clocks]
-    if len(starts) < 2 or hints.layout.time:
+    if len(clocks) < 2 or hints.layout.time:
         return [table]
-    moving = _moving(table, clocks)
-    edges = list(pairwise([*starts, len(table.titles)]))
-    starts = [first for first, last in edges if any(first < column < last for column in moving)]
-    if len(starts) < 2:
+    moving, everything = _moving(table, clocks), range(len(table.titles))
+    words = [set(heading.words.split()) for heading in table.headings]
+    marks = {n: {word for word in words[n] if not split(word).is_time} for n in clocks}
+    named = {n: [own for own in clocks if marks[own] and marks[own] <= words[n]] for n in moving}
+    if all(len(found) == 1 for found in named.values()):
+        owners = {column: found[0] for column, found in named.items()}
+        owners |= {clock: clock for clock in owners.values()}
+    else:
+        # Clocks that stand together serve the columns after them, or else all those before them.
+        order = everything[::-1] if moving and moving[0] < clocks[0] else everything
+        starts = [n for n in order if n in clocks and n - order.step not in clocks]
+        owners = {n: start for start in starts for n in order[order.index(start) :]}
+    served = list(dict.fromkeys(owners.get(column) for column in moving))
+    if len(served) < 2 or None in served:
         return [table]
+    next(table.read(clocks, 0), None)  # no rate can stand in for a spoilt one of several clocks
+    # Any other column stays beside the one before it, so that each keeps its number if it can.
+    parts: dict[int | None, list[int]] = {}
+    owner = served[0]
+    for column in everything:
+        owner = owners[column] if owners.get(column) in served else owner
+        parts.setdefault(owner, []).append(column)
     table = replace(table, notes=(*table.notes, "Each channel is read by its own clock."))
-    ranges = [range(*ends) for ends in pairwise([0, *starts[1:], len(table.titles)])]
-    return [_some(table, own) for own in ranges]
+    return [_some(table, own) for own in parts.values()]
 
 
 def _some(table: Table, own: Sequence[int]) -> Table:
