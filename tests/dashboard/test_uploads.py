@@ -20,6 +20,7 @@ from testkit import messages
 from testkit.broker import Broker, wait_for
 from testkit.publishing import publishing
 from testkit.shaking import T0
+from testkit.shipped_broker import ShippedBroker
 from testkit.strict_broker import StrictBroker
 from testkit.uploads import hand_over, offered, saved_record
 
@@ -152,6 +153,20 @@ def test_a_broker_that_hangs_up_on_these_topics_costs_no_alert(broker, tmp_path,
         send(messages.alert())
         wait_for(lambda: listener.json("alert"))
         assert listener.texts("status") == ["online"] and not publisher.problems
+
+
+def test_files_wait_for_the_access_list_to_be_upgraded(tmp_path, source, caplog):
+    broker = ShippedBroker(tmp_path)
+    broker.add("dashboard"), broker.add("s/n")
+    broker.enrol_as_first_released()
+    with broker:
+        node, dashboard = (broker.config(**broker.login(name)) for name in ("s/n", "dashboard"))
+        with sending(node, source) as sender, collecting(dashboard, tmp_path) as held:
+            wait_for(lambda: caplog.records and sender.finished())
+            assert not held.path(NODE).exists()
+            broker.script("upgrade")
+            arrives(held, source)
+    assert len(caplog.records) == 1
 
 
 def test_bytes_that_are_not_the_offered_ones_never_become_the_file(tmp_path, source):

@@ -15,6 +15,7 @@ import numpy as np
 
 from swaywatch.config.building import BuildingConfig
 from swaywatch.earthquake.assessment import Outcome
+from swaywatch.earthquake.demands.ridge import STRONG_SHARE
 from swaywatch.earthquake.estimate.regression import load_drift_model
 from swaywatch.earthquake.fragility import damage_drifts
 from swaywatch.earthquake.intensity import SAMPLES_PER_PERIOD, ground_motions
@@ -107,6 +108,7 @@ def _charts(file: EventFile) -> RecordCharts:
         record.traces, key=lambda t: (t.channel.direction or "", -(t.channel.floor or 0))
     )
     peak = max(float(np.abs(one.values).max()) for one in traces)
+    is_placed = any(one.channel.floor for one in traces)  # or its storeys are only assumed
     return RecordCharts(
         traces=tuple(
             _waveform(one, axis, record.start_s + edges_s, peak) for one in traces[:MOST_TRACES]
@@ -116,7 +118,7 @@ def _charts(file: EventFile) -> RecordCharts:
         frequency=_frequency(outcome, axis, middles_s),
         spectrum=_spectrum(outcome),
         periods=[(_period_x(period_s), f"{period_s:.2f} s") for period_s in PERIODS_S],
-        storeys=outcome.estimate.profile if outcome.estimate else (),
+        storeys=outcome.estimate.profile if outcome.estimate and is_placed else (),
         drifts=outcome.drifts,
         building=file.saved.building,
     )
@@ -156,23 +158,26 @@ def _frequency(outcome: Outcome, axis: AxisScale, times_s: np.ndarray) -> LineCh
     for sway in outcome.demands.sways[: len(KINDS)]:
         if ridge := sway.ridge:
             own_s = ridge.times_s - outcome.record.start_s
-            values = np.interp(times_s, own_s, ridge.frequency_hz, np.nan, np.nan).tolist()
+            # Until the building sways, the ridge follows the ground.
+            swaying = np.maximum.accumulate(ridge.amplitude) >= STRONG_SHARE
+            own_hz = np.where(swaying, ridge.frequency_hz, np.nan)
+            values = np.interp(times_s, own_s, own_hz, np.nan, np.nan).tolist()
             tracks[sway.direction or ""] = [value if value > 0 else None for value in values]
     known = [value for values in tracks.values() for value in values if value]
     if not known:
         return None
     scale = AxisScale.around(known, least_span=0.3 * max(known))
-    xs = [axis.x(time_s) for time_s in times_s]
-    lines = [
-        Line(
-            kind,
-            polyline((x, scale.y(hz)) if hz else None for x, hz in zip(xs, values, strict=True)),
-            name,
-        )
-        for kind, (name, values) in zip(KINDS, tracks.items(), strict=False)
-    ]
+    lines = _lines([axis.x(time_s) for time_s in times_s], scale, tracks)
     title = "First frequency, Hz"
     return LineChart(title, axis.x_ticks("s"), scale.ticks, lines, _readings(tracks), "Hz")
+
+
+def _lines(xs: list[float], scale: AxisScale, series: dict[str, list[float | None]]) -> list[Line]:
+    lines = []
+    for kind, (name, values) in zip(KINDS, series.items(), strict=False):
+        points = ((x, scale.y(y)) if y else None for x, y in zip(xs, values, strict=True))
+        lines.append(Line(kind, polyline(points), name))
+    return lines
 
 
 def _readings(series: dict[str, list[float | None]]) -> list[str]:
@@ -204,7 +209,7 @@ def _spectrum(outcome: Outcome) -> LineChart | None:
             peaks = response_spectrum(np.nan_to_num(values), rate_hz, resolved).tolist()
             spectra[plain(name, 12)] = [None] * (len(PERIODS_S) - len(peaks)) + peaks
     chart = _spectrum_chart(PERIODS_S.tolist(), spectra, "the ground" if ground else "the floor")
-    own_hz = [hz for one in outcome.assessment.frequencies if (hz := one.before_hz or one.after_hz)]
+    own_hz = [hz for one in outcome.demands.sways if one.ridge and (hz := one.ridge.strong_hz)]
     flags = [(x, "building") for hz in own_hz[:1] if 0 <= (x := _period_x(1 / hz)) <= 100]
     return chart and replace(chart, readings=_readings(spectra), flags=flags)
 
@@ -224,15 +229,8 @@ def _spectrum_chart(
     known = [value for values in spectra.values() for value in values if value]
     if not known:
         return None
-    scale, xs = AxisScale.around([0, *known], least_span=0), list(map(_period_x, periods_s))
-    lines = [
-        Line(
-            kind,
-            polyline((x, scale.y(y)) if y else None for x, y in zip(xs, values, strict=True)),
-            name,
-        )
-        for kind, (name, values) in zip(KINDS, spectra.items(), strict=False)
-    ]
+    scale = AxisScale.around([0, *known], least_span=0)
+    lines = _lines(list(map(_period_x, periods_s)), scale, spectra)
     ticks = [(_period_x(period_s), f"{period_s:g}") for period_s in PERIOD_TICKS_S]
     ticks[-1] = ticks[-1][0], f"{ticks[-1][1]} s"
     return LineChart(f"Response spectrum of {of}, m/s²", ticks, scale.ticks, lines, unit="m/s²")

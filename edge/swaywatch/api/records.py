@@ -54,7 +54,9 @@ class RecordsZip:
     @property
     def choices(self) -> str:
         names = ["/".join(key) for key in self.nodes]
-        return f"Name one site: {', '.join(names[:20])}{', ...' * bool(names[20:])}"
+        return (
+            f"Choose one with `site` (--site): {', '.join(names[:20])}{', ...' * bool(names[20:])}"
+        )
 
     @contextmanager
     def unpacked(self, key: tuple[str, str]) -> Iterator[list[Path]]:
