@@ -92,8 +92,8 @@ def _drawn(path: Path, size: int, *_stamps: int) -> RecordCharts:
 
 
 def _charts(file: EventFile) -> RecordCharts:
-    start_s, end_s = file.saved.start_s, file.saved.event.time_s
-    samples = within(file.samples(), start_s - LONGEST_S, min(end_s, start_s + 2 * LONGEST_S))
+    start_s = file.saved.start_s
+    samples = within(file.samples(), start_s - LONGEST_S, start_s + 2 * LONGEST_S)
     if len(samples) > MAX_CHANNELS or any(one.rate_hz > MAX_RATE_HZ for one in samples.values()):
         return RecordCharts("large")
     _, outcome = summary.end_of(file.saved, samples, _model)
