@@ -1,6 +1,9 @@
 """Takes a node through its story on a broker that is running and lets anybody in.
 
 python -m benchmarks.brokers mqtt://127.0.0.1:1883 [PROTOCOL]
+
+The story is `check`, a drill, 75 states with an alarm, a new card that must take that alarm up,
+and `check` beside a twin. Off Mosquitto, `check` can only warn `echo_only`.
 """
 
 import json

@@ -7,6 +7,7 @@ umask 022
 PREFIX=/opt/swaywatch
 CURRENT=$PREFIX/current
 CONFIG=/etc/swaywatch/node.yaml
+DASHBOARD=/var/lib/swaywatch-dashboard
 PYTHON=/usr/bin/python3
 SERVICES="swaywatch swaywatch-forward swaywatch-dashboard"
 # Long enough for a node to judge its first window.
@@ -271,6 +272,8 @@ main() {
     hand_back "$old" "$new"
     activate "$new" >&2
     apply_udev_rules
+    # `invite` needs the dashboard's key, and a restore its folder, before it has ever run.
+    [ -z "$extras" ] || install -d -m 750 -o swaywatch-dashboard -g swaywatch-dashboard $DASHBOARD
     try_services
     # Written last, so that an installation cut short by the power is done again.
     cp "$work/identity" "$new/identity"

@@ -1,11 +1,13 @@
 """A scratch Debian machine: systemd as PID 1 of private namespaces. It needs root."""
 
+import ctypes
 import os
 import shutil
 import ssl
 import subprocess
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from benchmarks.scratch import kept
@@ -36,20 +38,26 @@ def debian() -> Path:
 
 
 class Machine:
-    """All that it writes goes to `layer`. Its services have a network of their own."""
+    """All that it writes goes to `layer`. Its services have a network of their own.
 
-    def __init__(self, layer: Path) -> None:
+    With an `image`, it starts as a copy of that stopped machine.
+    """
+
+    def __init__(self, layer: Path, image: "Machine | None" = None) -> None:
         self._layer = layer
+        self._base = f"{image._layer}/upper:{debian()}" if image else str(debian())
 
-    def boot(self) -> None:
+    def boot(self, beside: "Machine | None" = None) -> None:
+        """It shares the network, and so the loopback address, of the machine `beside` it."""
         mounts = [line.split() for line in Path("/proc/self/mounts").read_text().splitlines()]
         tree = next(Path(mount[1]) for mount in mounts if mount[2] == "cgroup2")
-        self._cgroup = tree / f"swaywatch-trial-{os.getpid()}"
+        self._cgroup = tree / f"swaywatch-trial-{os.getpid()}-{self._layer.name}"
         self._cgroup.mkdir()
-        enter = 'echo $$ >"$0/cgroup.procs" && exec unshare -pfmnuiC --kill-child sh "$@"'
+        unshare = f"nsenter -t {beside._pid} -n unshare" if beside else "unshare -n"
+        enter = f'echo $$ >"$0/cgroup.procs" && exec {unshare} -pfmuiC --kill-child sh "$@"'
         script = Path(__file__).with_name("boot.sh")
         self._outer = subprocess.Popen(
-            ["sh", "-c", enter, self._cgroup, script, debian(), self._layer, DROPPED],
+            ["sh", "-c", enter, self._cgroup, script, self._base, self._layer, DROPPED],
             stdin=subprocess.DEVNULL,
         )
         wait_for(self._is_systemd, "systemd")
@@ -70,6 +78,20 @@ class Machine:
             shutil.copyfile(authorities, self.path("/etc/host-ca.crt"))
             self.write("/etc/pip.conf", "[global]\ncert = /etc/host-ca.crt\n")
 
+    @contextmanager
+    def network(self) -> Iterator[None]:
+        """Sockets that this thread opens meanwhile are on the machine's network."""
+        setns = ctypes.CDLL(None).setns
+        with (
+            Path("/proc/thread-self/ns/net").open() as own,
+            Path(f"/proc/{self._pid}/ns/net").open() as its,
+        ):
+            assert setns(its.fileno(), 0) == 0
+            try:
+                yield
+            finally:
+                setns(own.fileno(), 0)
+
     def path(self, inside: str) -> Path:
         return Path(f"/proc/{self._pid}/root{inside}")
 
@@ -86,11 +108,13 @@ class Machine:
             *("env", "-i", f"PATH={PATH}", "HOME=/root", "LANG=C.UTF-8", "sh", "-ec", script),
         ]
 
-    def run(self, script: str, *, code: int | None = 0, online: bool = False) -> str:
+    def run(
+        self, script: str, *, code: int | None = 0, online: bool = False, typed: str = ""
+    ) -> str:
         """Its output and its errors, together."""
         done = subprocess.run(
             self.command(script, online=online),
-            stdin=subprocess.DEVNULL,
+            input=typed,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
             text=True,

@@ -12,6 +12,7 @@ import yaml
 
 from benchmarks.deployment.machine import Machine, wait_for
 from benchmarks.scratch import PROJECT, uv
+from swaywatch.protocol.enrolment import Code
 from testkit.released import Release
 
 CLONE = "/home/pi/swaywatch"
@@ -70,20 +71,33 @@ def assert_alarm_kept(machine: Machine, *, acknowledged: bool = True) -> None:
     assert not now.get("problems"), now
 
 
-def account(machine: Machine, name: str, file: str, group: str) -> None:
+def account(machine: Machine, name: str, file: str, group: str, clone: str = CLONE) -> None:
     machine.run(
-        f"{CLONE}/deploy/broker.sh add {name} |"
+        f"{clone}/deploy/broker.sh add {name} |"
         f" install -m 640 -g {group} /dev/stdin /etc/swaywatch/{file}"
     )
 
 
-def install(machine: Machine) -> None:
-    """One command installs from a clone, with compiled bytecode"""
+def invite(server: Machine, arguments: str) -> str:
+    said = as_pi(server, f"sudo swaywatch invite {arguments}")
+    return next(line for line in said.splitlines() if re.fullmatch(r"\S+:8883/\S+", line))
+
+
+def enrol(machine: Machine, text: str, code: int = 0) -> str:
+    return as_pi(machine, "sudo swaywatch enrol", typed=text, code=code)
+
+
+def prepare(machine: Machine) -> None:
     machine.share_registries()
-    machine.write("/etc/hosts", "127.0.0.1 localhost pi\n")
+    machine.write("/etc/hosts", "127.0.0.1 localhost pi server\n")
     machine.write("/etc/sudoers.d/pi", "pi ALL=(ALL) NOPASSWD: ALL\n")
     machine.run("echo pi >/etc/hostname && hostname pi && (id pi || useradd --create-home pi)")
     copy_project(machine.path(CLONE))
+
+
+def install(machine: Machine) -> None:
+    """One command installs from a clone, with compiled bytecode"""
+    prepare(machine)
     as_pi(machine, f"sudo {CLONE}/deploy/install.sh", online=True)
     packages = "/opt/swaywatch/current/lib/python3*/site-packages"
     machine.run(
@@ -91,21 +105,30 @@ def install(machine: Machine) -> None:
     )
 
 
-def serve(machine: Machine) -> None:
-    """The unit becomes ready, shows its state, and reaches Debian's Mosquitto over TLS"""
+def join(machine: Machine) -> None:
+    """A code outlasts a power cut of the server, works once, and reaches no log"""
     machine.run("DEBIAN_FRONTEND=noninteractive apt-get install -y mosquitto", online=True)
     machine.run(f"{CLONE}/deploy/broker.sh setup pi")
-    machine.run("cp /etc/mosquitto/swaywatch/ca.crt /etc/swaywatch")
-    account(machine, "simulated/pi-1", "mqtt-password", "swaywatch")
-    node = yaml.safe_load((PROJECT / "deploy/examples/simulated.yaml").read_text())
-    del node["sources"][0]["minutes"]
-    node["mqtt"] = {
-        "url": "mqtts://pi:8883",
-        "ca_file": "ca.crt",
-        "username": "simulated/pi-1",
-        "password_file": "mqtt-password",
-    }
-    machine.write(CONFIG, yaml.safe_dump(node))
+    machine.run("swaywatch invite simulated/spare | swaywatch enrol -c /root/spare/node.yaml")
+    code = invite(machine, "simulated/pi-1")
+    machine.cut_power()
+    machine.boot()
+    machine.run(f"sed /minutes:.100/d {CLONE}/deploy/examples/simulated.yaml >{CONFIG}")
+    enrol(machine, code)
+    assert "has been used" in enrol(machine, code, code=2)
+    wait_for(lambda: machine.show("swaywatch-enrol", "ActiveState") == "inactive", "its end")
+    assert machine.show("swaywatch-enrol", "Result") == "success"
+    password = machine.run("cat /etc/swaywatch/mqtt-password")
+    logs = machine.run("journalctl --all; cat /var/log/mosquitto/*")
+    assert "simulated/pi-1 has enrolled" in logs
+    assert not any(
+        secret in logs for secret in (code[-8:], Code.parse(code).secret.hex(), password)
+    )
+    assert not machine.succeeds("runuser -u pi cat /etc/swaywatch/mqtt-password")
+
+
+def serve(machine: Machine) -> None:
+    """The unit becomes ready, shows its state, and reaches Debian's Mosquitto over TLS"""
     machine.run("systemctl enable --now swaywatch")
     started = machine.show("swaywatch", "InvocationID")
     for state in ("learning", "normal", "alarm"):
@@ -289,9 +312,10 @@ def playbook(machine: Machine) -> None:
         "/opt/ansible/bin/ansible-playbook -i /root/fleet/inventory.yaml"
         f" {CLONE}/deploy/ansible/fleet.yaml -e wheel={build(machine, '93')}"
     )
+    machine.run(play)  # an enrolled node needs no files
+    assert machine.run("swaywatch --version").endswith(" 93")
     machine.write(file, good + "classifier: forest\n")
     machine.run(play)
-    assert machine.run("swaywatch --version").endswith(" 93")
     assert "changed=0" in machine.run(play)
 
     machine.write(file, good + "basline: 5\n")
@@ -308,6 +332,6 @@ def playbook(machine: Machine) -> None:
 
 
 STEPS = (
-    install, serve, operate, freeze, stop, lose_power, reach_sensors, upgrade, fail_upgrade,
-    roll_back, dashboard, go_back, break_plug_in, playbook,
+    install, join, serve, operate, freeze, stop, lose_power, reach_sensors, upgrade,
+    fail_upgrade, roll_back, dashboard, go_back, break_plug_in, playbook,
 )  # fmt: skip

@@ -18,10 +18,10 @@
         quiet: true
         that:
           - wheel is defined and wheel is abs and wheel is file
-          - (files ~ '/node.yaml') is file
+          - files is not directory or (files ~ '/node.yaml') is file
           - service in roles_of_a_node
         fail_msg: >-
-          This needs -e wheel=ABSOLUTE_PATH, the file {{ files }}/node.yaml, and a
+          This needs -e wheel=ABSOLUTE_PATH, a node.yaml in any folder {{ files }}, and a
           swaywatch_service that is one of {{ roles_of_a_node | join(', ') }}.
 
     - name: Copy the installer and the wheel

@@ -55,7 +55,7 @@ class Computer(NamedTuple):
         """The gravest first."""
         disk = self.disk
         found: dict[Concern, object] = {
-            "silent": self.up is False,
+            "silent": not self.up,
             "sensor": self.faults,
             "disk": disk and (disk.free_bytes < LOW_DISK_BYTES or not disk.writable),
             "clock": self.clock_ok is False or abs(self.ahead_s or 0.0) > WRONG_CLOCK_S,

@@ -26,6 +26,8 @@ from swaywatch.protocol.enrolment import (
 
 ASK_AGAIN_S = 0.5
 PATIENCE_S = 30.0
+# A code that is piped in may be here before the broker has reloaded its accounts.
+RELOAD_PAUSES_S = (0.0, 0.2, 0.8)
 ANOTHER = "Make another on the server: sudo swaywatch invite SITE/NODE"
 
 
@@ -98,12 +100,15 @@ class Applicant:
 
     def _open(self, mqtt: MqttConfig) -> Link:
         link = Link(mqtt, new_client_id("enrol"))
-        try:
-            link.open()
-        except LinkError as error:
-            spent = f"This code has expired, or has been used. {ANOTHER}"
-            raise InputError(spent if error.code == "login" else str(error)) from None
-        return link
+        for pause_s in RELOAD_PAUSES_S:
+            time.sleep(pause_s)
+            try:
+                link.open()
+                return link
+            except LinkError as error:
+                if error.code != "login":
+                    raise InputError(str(error)) from None
+        raise InputError(f"This code has expired, or has been used. {ANOTHER}")
 
     def _send(self, link: Link, request: EnrolmentRequest) -> bytes | None:
         link.publish(topic(self._code.login, REQUEST), msgspec.json.encode(request), None)

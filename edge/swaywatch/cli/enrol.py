@@ -58,7 +58,7 @@ def command(path: Path, who: str, note: str) -> None:
         raise InputError(f"{path.parent}: cannot be written. Run this with sudo.")
     before = _read(path)
     has_state = (path.parent / str(before.get("state_dir") or "state") / folder.DATABASE).exists()
-    text = click.prompt("The code") if sys.stdin.isatty() else sys.stdin.read(MAX_CODE_LENGTH)
+    text = click.prompt("The code") if sys.stdin.isatty() else sys.stdin.readline(MAX_CODE_LENGTH)
     code = Code.parse(text)
 
     with tempfile.TemporaryDirectory() as name:
