@@ -1,5 +1,6 @@
 """The shipped configuration, ACL and script, on a real Mosquitto."""
 
+import shutil
 import ssl
 import uuid
 
@@ -80,6 +81,16 @@ def test_an_account_that_is_ended_is_cut_off_at_once(fleet, command, listed):
         wait_for(lambda: stolen.turn(0.1) is None)
     assert refusal(login).code == "login"
     assert fleet.accounts().get("c/roof", [None, None])[1] == listed
+    if command == "revoke":
+        # A certificate needs no password. This one stands in for it.
+        passwords = fleet.folder / "swaywatch" / "passwords"
+        line = next(each for each in passwords.read_text().splitlines() if "b/roof:" in each)
+        passwords.write_text(f"{passwords.read_text()}{line.replace('b/', 'c/', 1)}\n")
+        shutil.copy(fleet.login("b/roof")["password_file"], login.password_file)
+        fleet.script("upgrade")
+        wait_for(lambda: refusal(login) is None)
+        with fleet.writer("c/roof") as accepted:
+            assert not accepted("swaywatch/c/roof/alert")
     other.publish("swaywatch/b/roof/echo", b"x", "tag")
     assert wait_for(lambda: other.turn(0.1)[0])[0].refusal is None
     stolen.close(), other.close()

@@ -44,10 +44,11 @@ def check(staged: Path) -> None:
 def put_in_place(staged: Path, folder: Path) -> list[str]:
     """No dashboard may have `folder` open. Gives what the operator should know."""
     notes, aside = [], folder / time.strftime("replaced-%Y%m%dT%H%M%SZ", time.gmtime())
-    merges = {history.FILE_NAME: _finish_history, people.FILE_NAME: _merge_people}
-    merges = {name: merge for name, merge in merges.items() if (staged / name).exists()}
-    for name, merge in merges.items():
-        if (folder / name).exists():
+    # Each is tried by itself, so that damage costs only what it has reached.
+    merges = {history.FILE_NAME: [merge_history, _merge_tables], people.FILE_NAME: [_merge_people]}
+    merges = {name: steps for name, steps in merges.items() if (staged / name).exists()}
+    for name, steps in merges.items():
+        for merge in steps if (folder / name).exists() else ():
             notes += unless_damaged(merge, staged, folder)
     _add_files(staged, folder, but=set(merges))
     for name in merges:
@@ -60,7 +61,7 @@ def put_in_place(staged: Path, folder: Path) -> list[str]:
     atomic.sync(folder)
     if aside.exists():
         notes.append(f"The databases from before are in {aside}. Delete it when all is well.")
-    return notes
+    return list(dict.fromkeys(notes))
 
 
 def unless_damaged(
@@ -69,7 +70,7 @@ def unless_damaged(
     """A full disk, a lock or a newer format stops the restore, as going on would lose data."""
     try:
         return merge(staged, folder)
-    except (InputError, sqlite3.DatabaseError) as error:
+    except (InputError, sqlite3.DatabaseError, msgspec.DecodeError) as error:
         is_newer = isinstance(error, FormatError) and error.kind == "newer"
         if is_newer or isinstance(error.__cause__ or error, sqlite3.OperationalError):
             raise InputError(f"{error} Nothing was restored.") from None
@@ -117,8 +118,8 @@ _ADD_POINTS = """
         FROM (VALUES (0), (1), (2), (3)))"""
 
 
-def _finish_history(staged: Path, folder: Path) -> list[str]:
-    merge_history(staged, folder)
+def _merge_tables(staged: Path, folder: Path) -> list[str]:
+    """The unsent notices, and the features' own tables."""
     with _attached(staged, folder, history.FILE_NAME) as db, db:
         (restored,), (present,) = db.execute(
             "SELECT id FROM main.identity UNION ALL SELECT id FROM present.identity"
