@@ -107,7 +107,7 @@ def test_rows_and_a_thermometer_share_a_message():
 @pytest.mark.parametrize(
     "payload",
     [
-        *(message(0, x=x) for x in (1.0, [], ["1"], [[1]], [True], [9807], [0] * 1001)),
+        *(message(0, x=x) for x in (1.0, [], ["1"], [[1]], [True], [9807, 9810], [0] * 1001)),
         *(message(n) for n in (None, "0", [0], 10**400)),
         *(b"", b"\xff", b"[" * 60_000),
     ],

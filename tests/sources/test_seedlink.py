@@ -52,10 +52,10 @@ def source(server=None, **options):
 
 
 @contextmanager
-def node(server, folder):
+def node(server, folder, sources=None):
     building = BuildingConfig(storey_heights_m=(3.0, 3.0, 3.0))
     options = {"building": building, "record_dir": folder / "events", "heartbeat_s": 0.1}
-    with Acquisition([source(server)], **options) as items:
+    with Acquisition(sources or [source(server)], **options) as items:
         yield items
 
 
@@ -120,6 +120,30 @@ def test_an_earthquake_while_the_node_was_off_is_graded_once(clock, tmp_path):
     assert end.drifts[0].ratio == pytest.approx(TRUE_DRIFT, rel=0.05)
     assert end.start_s == pytest.approx(clock.began_s + 200, abs=2)
     assert not [one for one in again if isinstance(one, SeismicEvent)]
+
+
+def test_two_stations_that_come_back_at_different_times_give_one_drift(clock, tmp_path):
+    with station(clock) as ground, station(clock) as roof:
+        sources = [source(ground, channels=FLOORS[:1]), source(roof, channels=FLOORS[1:])]
+        with node(None, tmp_path, sources) as items:
+            until(items, clock, 60)
+            ground.up = roof.up = False
+            until(items, clock, 80)
+            clock.skip_to(450)
+            ground.up = True
+            until(items, clock, 500)
+            roof.up = True
+            end = whole_end(items)
+    assert end.drifts[0].ratio == pytest.approx(TRUE_DRIFT, rel=0.05)
+    assert len(list(tmp_path.glob("events/*.json"))) == 1
+
+
+def test_counts_taken_for_metres_are_dropped_and_named(clock):
+    with station(clock) as server:
+        sensor = source(server, counts_per_m_s2=1)
+        with closing(Readers([sensor], Host())) as readers:
+            assert "too large" in wait_for(lambda: sensor.problems)[0]
+            assert readers.get(0) is None
 
 
 def test_a_station_whose_clock_is_days_ahead_gives_true_windows_and_a_problem(clock, tmp_path):

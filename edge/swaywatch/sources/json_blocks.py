@@ -9,8 +9,8 @@ import numpy as np
 
 from swaywatch.errors import InputError
 from swaywatch.io import units
+from swaywatch.io.calibration import impossible_size
 from swaywatch.io.channels import ChannelEntry
-from swaywatch.signals import GRAVITY_M_S2
 from swaywatch.sources.base import RemoteBlock
 from swaywatch.sources.counting import Drops, Tally
 from swaywatch.sources.readings import Fields, decode, field
@@ -21,7 +21,6 @@ MAX_BLOCK_S = 10.0
 LONGEST_LOSS_S = 600.0
 REMEMBERED = 64
 WRAPS = (2**8, 2**16, 2**32)
-IMPOSSIBLE_M_S2 = 50 * GRAVITY_M_S2
 
 
 class JsonBlocks:
@@ -92,7 +91,7 @@ class JsonBlocks:
         raw = np.column_stack(np.broadcast_arrays(*(np.array(one, float) for one in columns)))
         with np.errstate(over="ignore"):
             samples = self._fields.mapping.convert(raw)
-        if (np.abs(samples[:, self._moves]) > IMPOSSIBLE_M_S2).any():
+        if impossible_size(samples[:, self._moves], steady=self._last is None):
             raise ValueError("too large for their `unit`")
         return samples
 

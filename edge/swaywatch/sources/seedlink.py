@@ -16,6 +16,7 @@ from seedlink_client import SeedLink, SeedLinkError
 
 from swaywatch.errors import InputError
 from swaywatch.io import seed, stationxml, units
+from swaywatch.io.calibration import impossible_size
 from swaywatch.io.channels import ChannelEntry, Input, select_channels
 from swaywatch.io.formats import datacast, miniseed
 from swaywatch.release import VERSION
@@ -86,7 +87,7 @@ class SeedLinkSource:
         self._keeps = False
         self._failed_resumes = 0
         self._trouble: str | None = None
-        self._drops = Drops(f"Lost from {self._name}", "Check the digitiser's buffer and clock.")
+        self._drops = Drops(f"Lost from {self._name}", "Check its buffer, its clock and the gain.")
 
     def _input(self, wanted: str, entry: ChannelEntry, context: Context) -> Input:
         chosen, code = self._options, wanted.rpartition(".")[2]
@@ -247,6 +248,9 @@ class SeedLinkSource:
         self._rates_hz.setdefault(column, round(rate_hz, 1))
         self.rate_hz = min(self._rates_hz.values())
         samples = (counts * self._mapping.scales[column]).astype(np.float32)[:, None]
+        if impossible_size(samples, steady=column not in self._ends_s):
+            self._drops.count("records too large for their gain")
+            return None
         channels = (self.channels[column],)
         return _Record(column, Block(channels, record.starttime_seconds, rate_hz, samples))
 
