@@ -7,12 +7,14 @@ import msgspec
 import numpy as np
 import pytest
 
+from swaywatch.acquisition.readers import Arrival
 from swaywatch.config import from_raw
 from swaywatch.runtime import daemon
 from swaywatch.runtime.forward import forward
 from swaywatch.runtime.keeper import Keeper
 from swaywatch.signals import Channel
 from swaywatch.sources import raw
+from swaywatch.sources.base import RemoteBlock
 from swaywatch.sources.kept import KeptMotion, SenderClock
 from swaywatch.storage import spool
 from swaywatch.storage.spool import Spool
@@ -105,6 +107,17 @@ def test_an_earthquake_that_only_the_forwarders_saw_is_assessed_after_they_resta
     assert end["drifts"][0]["ratio"] == pytest.approx(true, rel=0.1)
     assert (end["confirmed"], end["assessment"]["lower_bound"]) == (True, False)
     assert len({message["id"] for message in events.json("event")}) == 1
+
+
+def test_a_backfill_is_kept_whole_without_waiting(tmp_path):
+    sensor, clock, spooled = Sensor(3), HandClock(), Spool(tmp_path)
+    keeper = Keeper([sensor], spooled, Link(sensor, listened_to=False), clock)
+    for second in range(180):
+        rows = SAMPLES[second * FINE_HZ : (second + 1) * FINE_HZ : 4, 3:]
+        block = RemoteBlock(sensor.channels, second, 100.0, rows, seen_s=second + 1.0)
+        keeper.turn(Arrival(0, 1, block, clock.now_s))
+    kept = [spooled.get(entry)[0] for entry in spooled.in_order()]
+    assert sum(len(segment.rows) for segment in kept) > 100 * 120
 
 
 def test_with_no_receipt_it_repeats_ever_more_rarely_and_at_once_when_asked(tmp_path):

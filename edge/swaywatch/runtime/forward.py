@@ -13,7 +13,7 @@ from swaywatch.acquisition.recorded import RecordedBlocks
 from swaywatch.config import Config
 from swaywatch.errors import InputError, SwaywatchError
 from swaywatch.io.channels import unknown_unit
-from swaywatch.mqtt.uplink import Uplink
+from swaywatch.mqtt.uplink import STALE_S, Uplink
 from swaywatch.runtime.keeper import Keeper
 from swaywatch.runtime.offsite import uploading
 from swaywatch.sources.base import Resumes, Source
@@ -72,8 +72,10 @@ def _live(link: Uplink, readers: Readers, keeper: Keeper) -> Iterator[None]:
     announced_s = -math.inf
     while True:
         if arrival := readers.get(10 * WAKE_S):
-            link.add(arrival.source, arrival.block, arrival.seen_s)
-            announced_s = time.monotonic()
+            # A backfill would start the judge's windows in the past. The keeper sends what matters.
+            if arrival.arrived_s - arrival.seen_s < STALE_S:
+                link.add(arrival.source, arrival.block, arrival.seen_s)
+                announced_s = time.monotonic()
         elif time.monotonic() - announced_s > ANNOUNCE_EVERY_S:
             link.announce(0)
             announced_s = time.monotonic()

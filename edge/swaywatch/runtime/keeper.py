@@ -61,7 +61,10 @@ class Keeper:
             self._record_block(block, now_s)
         for _ in self._timeline.windows(now_s):
             pass  # only the clocks are wanted here, and this frees the samples
-        if self._blocks and now_s > self._cut_s + (CUT_S if self._trigger.start_s else TAIL_CUT_S):
+        # A backfill comes faster than real time, and must not part from its lead-in.
+        held_s = self._blocks[-1].start_s - self._blocks[0].start_s if self._blocks else 0.0
+        every_s = CUT_S if self._trigger.start_s else TAIL_CUT_S
+        if self._blocks and max(now_s - self._cut_s, held_s) > every_s:
             self._cut(now_s)
         if self._spool.entries and now_s > self._tidied_s + TIDY_S:
             self._tidied_s = now_s
