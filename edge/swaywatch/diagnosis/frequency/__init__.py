@@ -4,7 +4,8 @@ Measuring: `reference` chooses the baseline's modes, `tracking` finds them in ea
 signal `gate` and `orientation` say whether to believe it.
 
 Deciding: `model` holds the statistical model's parameters, `environment` learns what the weather
-does, `steps` tests for a step, and `change` gives the verdict.
+does, `steps` tests for a step, and `change` feeds the tests to the course of a change.
 
-`detector` runs both, and the `learning` of the baseline. `status` gives the reasons.
+`detector` runs both, and the `learning` of the baseline. `status` gives the reasons, in the
+sentences of `wording`.
 """

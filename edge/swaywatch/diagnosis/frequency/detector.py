@@ -10,7 +10,7 @@ from msgspec import Struct, field, structs
 from swaywatch.diagnosis.baseline import FEWEST_PIECE_WINDOWS, Baseline
 from swaywatch.diagnosis.frequency import model
 from swaywatch.diagnosis.frequency.change import ChangeDetector, Decision
-from swaywatch.diagnosis.frequency.environment import MINUTE, MODES, WINDOWS, Environment
+from swaywatch.diagnosis.frequency.environment import MODES, WINDOWS, Environment
 from swaywatch.diagnosis.frequency.gate import SignalGate
 from swaywatch.diagnosis.frequency.learning import (
     DRAFT_WINDOWS,
@@ -19,18 +19,15 @@ from swaywatch.diagnosis.frequency.learning import (
     keep_frequencies,
 )
 from swaywatch.diagnosis.frequency.memory import ChangeMemory, Shaking, ShiftHistory, origin_of
-from swaywatch.diagnosis.frequency.orientation import Orientation
+from swaywatch.diagnosis.frequency.orientation import TURNED_WINDOWS, Orientation
 from swaywatch.diagnosis.frequency.reference import ReferenceModes, choose_modes
 from swaywatch.diagnosis.frequency.tracking import HEARD, ModeTracker, Reading
 from swaywatch.dsp.peaks import log_power, signal_to_noise
 from swaywatch.dsp.spectra import Spectrum
 from swaywatch.signals import WINDOW_S, Channel
 
-SHORT_GAP_MINUTES = 10
 _MODELESS_WINDOWS = 30  # after which learning that has found no mode starts again
 _SETTLING_WINDOWS = 40  # in which a step can still be cut out of a finished baseline
-_TURNED_WINDOWS = 3
-_JUMP = 0.1
 
 
 class FrequencyMemory(Struct):
@@ -171,16 +168,13 @@ class FrequencyDetector:
         if self.relearning:
             return []
         if spectrum and self._orientation and self.learned:
-            told = dict(self._orientation.check(spectrum, np.nan_to_num(self.shifts)))
-            counts = {name: n - (n < _TURNED_WINDOWS) for name, n in memory.turned.items()}
-            counts |= {name: (memory.turned.get(name, 0) + 1) * told[name] for name in told}
-            memory.turned = {name: min(n, _TURNED_WINDOWS) for name, n in counts.items() if n}
-        return [name for name, count in memory.turned.items() if count == _TURNED_WINDOWS]
+            memory.turned = self._orientation.count(memory.turned, spectrum, self.shifts)
+        return [name for name, count in memory.turned.items() if count == TURNED_WINDOWS]
 
     def update(self, spectrum: Spectrum, names: tuple[str, ...]) -> Step:
         """Measure one window on the `names` that match the baseline, and learn from it."""
         memory = self.memory
-        if (gap := memory.minute - memory.measured_minute - 1) >= SHORT_GAP_MINUTES:
+        if (gap := memory.minute - memory.measured_minute - 1) >= model.SHORT_GAP_MINUTES:
             memory.fresh = [0] * len(memory.fresh)
         if self.relearning:
             names = tuple(name for name in names if name not in memory.turned)
@@ -226,7 +220,7 @@ class FrequencyDetector:
         memory.fresh = [min(n + (view in heard), model.DAY) for view, n in enumerate(memory.fresh)]
         memory.shaken &= min(memory.fresh) <= model.HOUR
         falls = sorted(fall for fall in (self.shifts - reading.shifts).tolist() if fall == fall)
-        jumped = reading.strange or (bool(falls) and falls[(len(falls) - 1) // 2] > _JUMP)
+        jumped = reading.strange or (bool(falls) and falls[(len(falls) - 1) // 2] > model.JUMP)
         row = memory.weather.row(memory.minute, spectrum.rms_m_s2, reading.shifts)
         row[WINDOWS] = spectrum.share
         verdict = self._detector.update(row, reading.missing.tolist())
@@ -240,7 +234,7 @@ class FrequencyDetector:
         memory, learning = self.memory, self.memory.learning
         if learning is None:
             return
-        onset = None if self.relearning else self._onset()
+        onset = memory.change.onset(self.shifts) if memory.change and not self.relearning else None
         lost = memory.change is not None and memory.change.loss is not None
         if onset is not None and learning.windows < min(model.HOUR, self._target / 4) and not lost:
             # So few windows would be a poor baseline for years, and a rise is no harm.
@@ -267,18 +261,6 @@ class FrequencyDetector:
                     learning.done_windows, memory.turned = 0, {}
                 elif windows >= _MODELESS_WINDOWS and memory.reference is None:
                     memory.learning = Learning()
-
-    def _onset(self) -> float | None:
-        """The last minute before a change, once there is one."""
-        if (known := self.memory.change) is None:
-            return None
-        if change := known.loss or known.rise:
-            return change.to_minute - (3 * model.HOUR if change.pace == "slow" else 1)
-        if np.nan_to_num(self.shifts).mean() <= model.LEAST_SLIDE:
-            return None
-        rows = known.history.minutes
-        low = np.nan_to_num(rows[:-1, MODES]).mean(axis=1) < model.LEAST_STEP
-        return float(rows[low.nonzero()[0].max(initial=-1) + 1, MINUTE]) - 1
 
     def _steady(self, step: Step) -> bool:
         memory, reference = self.memory, self.memory.reference

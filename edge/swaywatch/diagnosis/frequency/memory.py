@@ -140,6 +140,16 @@ class ChangeMemory(Struct):
         standing = self.softening or self.loss
         return standing.after if standing else self.origin
 
+    def onset(self, shifts: np.ndarray) -> float | None:
+        """The last minute before a change, once there is one. `shifts` are the present ones."""
+        if change := self.loss or self.rise:
+            return change.to_minute - (3 * model.HOUR if change.pace == "slow" else 1)
+        if np.nan_to_num(shifts).mean() <= model.LEAST_SLIDE:
+            return None
+        rows = self.history.minutes
+        low = np.nan_to_num(rows[:-1, MODES]).mean(axis=1) < model.LEAST_STEP
+        return float(rows[low.nonzero()[0].max(initial=-1) + 1, MINUTE]) - 1
+
     def explained(self, minute: float) -> float:
         """The most softening that the shaking so far can have left."""
         return max((one.explains(minute) for one in self.shakings), default=0.0)

@@ -42,6 +42,12 @@ PULL, PULL_HZ, PULL_REACH = 0.015, 0.025, 0.1
 STEP_WINDOWS, LEVEL_WINDOWS, KEPT_WINDOWS = 4, 13, 90
 # A clear mode that stays away is `watch` after so many windows, and the lowest then a loss.
 MISSING_WINDOWS, VANISHED_WINDOWS = 8, 30
+# Windows that must be heard before `normal`, after a gap of these minutes and after shaking.
+SHORT_GAP_MINUTES, AFTER_GAP_WINDOWS, AFTER_SHAKING_WINDOWS = 10, 9, 15
+# One window that reads this much lower is `watch`.
+JUMP = 0.1
+# An eighth more mass on every floor does this much.
+LARGEST_LOAD = 0.06
 # A rise that went away unseen is doubted for this long.
 DOUBT_MINUTES = 30 * DAY
 # The usual level is the mean of these days, which end so long ago that a loss is not yet in them.

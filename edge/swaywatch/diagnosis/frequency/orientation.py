@@ -1,7 +1,8 @@
 """Whether a sensor has been turned about the vertical, so that x hears what y did.
 
 A mode sways along a line in the plan. Turning the sensor turns every mode's line by one angle and
-leaves its frequency, which no damage does.
+leaves its frequency, which no damage does. A lone axis has no line. Turned, it hears the other
+direction's modes, just as if its own had moved there, so nothing can tell it from a change.
 """
 
 import cmath
@@ -15,6 +16,7 @@ from swaywatch.diagnosis.baseline import Baseline
 from swaywatch.diagnosis.frequency.reference import ReferenceModes
 from swaywatch.dsp.spectra import BIN_HZ, CELL_HZ, Spectrum
 
+TURNED_WINDOWS = 3
 _LEAST_TURN_RAD = math.radians(25)
 _BAND = 0.02  # of a mode's frequency, to each side
 _POLARISED = 0.5
@@ -50,7 +52,16 @@ class Orientation:
             if len({line.real > 0 for _, line in lines}) == 2:
                 self._pairs[x.name, y.name] = lines
 
-    def check(self, spectrum: Spectrum, shifts: np.ndarray) -> Iterator[tuple[str, bool]]:
+    def count(
+        self, earlier: dict[str, int], spectrum: Spectrum, shifts: np.ndarray
+    ) -> dict[str, int]:
+        """The windows in a row in which each channel seemed turned, with this one."""
+        told = dict(self._check(spectrum, np.nan_to_num(shifts)))
+        counts = {name: n - (n < TURNED_WINDOWS) for name, n in earlier.items()}
+        counts |= {name: (earlier.get(name, 0) + 1) * told[name] for name in told}
+        return {name: min(n, TURNED_WINDOWS) for name, n in counts.items() if n}
+
+    def _check(self, spectrum: Spectrum, shifts: np.ndarray) -> Iterator[tuple[str, bool]]:
         """Each channel of which this window can tell, and whether it is turned."""
         names = [channel.name for channel in spectrum.channels]
         for pair, modes in self._pairs.items():

@@ -9,12 +9,7 @@ import numpy as np
 from swaywatch.diagnosis import reasons
 from swaywatch.diagnosis.detector import Confirmed
 from swaywatch.diagnosis.frequency import model, wording
-from swaywatch.diagnosis.frequency.detector import (
-    SHORT_GAP_MINUTES,
-    FrequencyDetector,
-    FrequencyMemory,
-    Step,
-)
+from swaywatch.diagnosis.frequency.detector import FrequencyDetector, FrequencyMemory, Step
 from swaywatch.diagnosis.frequency.environment import MODES, SURFACE
 from swaywatch.diagnosis.frequency.memory import Change
 from swaywatch.diagnosis.frequency.reference import ReferenceModes
@@ -24,8 +19,6 @@ from swaywatch.protocol.fields import Fault
 from swaywatch.signals import WINDOW_S, Window
 
 _NEW_FAULT_WINDOWS = 3
-_AFTER_GAP_WINDOWS, _AFTER_SHAKING_WINDOWS = 9, 15
-_LARGEST_LOAD = 0.06  # an eighth more mass on every floor
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +93,7 @@ def confirmed(known: FrequencyMemory, step: Step, end_s: float) -> Confirmed | N
         return Confirmed("change", fell)
     unmeasured = math.isnan(loss.before[SURFACE])
     thaw = loss.pace != "sudden" and unmeasured and loss.size < model.MOST_FROST
-    load = maybe_heavier("a floor") if loss.size < _LARGEST_LOAD else None
+    load = maybe_heavier("a floor") if loss.size < model.LARGEST_LOAD else None
     return Confirmed("change", fell.then(wording.MAYBE_THAW if thaw else None), load)
 
 
@@ -148,7 +141,7 @@ def watch(known: FrequencyMemory, step: Step, window: Window) -> Reason | None:
     if memory and memory.softening:
         return _softened(known)
     shaken = window.shaking or (
-        known.shaken and min(fresh, default=model.DAY) < _AFTER_SHAKING_WINDOWS
+        known.shaken and min(fresh, default=model.DAY) < model.AFTER_SHAKING_WINDOWS
     )
     if shaken and known.shaken_s is not None:
         return reasons.shaken(known.shaken_s)
@@ -159,8 +152,8 @@ def watch(known: FrequencyMemory, step: Step, window: Window) -> Reason | None:
         return wording.dropping(step.verdict.suspected).then(gap)
     if known.jump_windows:
         return wording.JUMPED
-    overdue = known.minute - known.measured_minute > SHORT_GAP_MINUTES
-    if (overdue or max(fresh) < _AFTER_GAP_WINDOWS) and not known.gate.low_snr:
+    overdue = known.minute - known.measured_minute > model.SHORT_GAP_MINUTES
+    if (overdue or max(fresh) < model.AFTER_GAP_WINDOWS) and not known.gate.low_snr:
         return reasons.join(gap, wording.AFTER_GAP)
     if missing := memory.missing:
         return wording.missing(_name(reference, missing[:1]))
@@ -175,7 +168,7 @@ def aftermath(known: FrequencyMemory, step: Step, end_s: float) -> Reason | None
     if memory is None or memory.loss or memory.softening or (verdict and verdict.suspected):
         return None
     recent = known.shaken_s is not None and abs(end_s - known.shaken_s) < model.DAY * WINDOW_S
-    if recent and known.shaken_s is not None and min(known.fresh) >= _AFTER_SHAKING_WINDOWS:
+    if recent and known.shaken_s is not None and min(known.fresh) >= model.AFTER_SHAKING_WINDOWS:
         return wording.came_back(known.shaken_s)
     raised = np.nan_to_num(memory.history.minutes[-1, MODES]).mean() > model.LEAST_SLIDE
     return wording.FROST if raised and known.weather.frosty(known.minute) else None

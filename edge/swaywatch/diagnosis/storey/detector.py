@@ -1,4 +1,8 @@
-"""Pools the blocks' evidence over time, and tests it for a new loss or the end of one."""
+"""Pools the blocks' evidence over time, and tests it for a new loss or the end of one.
+
+The pools allow for what averaging never removes: occupancy, storeys and members that feel the
+weather unequally, the baseline's own error, and whatever came and went while it was learned.
+"""
 
 from collections import deque
 from dataclasses import dataclass, replace

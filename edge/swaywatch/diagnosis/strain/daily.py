@@ -1,4 +1,8 @@
-"""The last two weeks, hour by hour: what comes and goes each day, and what has stopped doing so."""
+"""The last two weeks, hour by hour: what comes and goes each day, and what has stopped doing so.
+
+A gauge is stuck when it swings by under 15% of what the air and the other gauges lead one to expect
+for 20 hours, and the thermometer after 32. If all stand still together, it takes three days.
+"""
 
 import math
 from collections.abc import Collection, Mapping
