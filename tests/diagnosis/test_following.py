@@ -9,6 +9,7 @@ from swaywatch_sim.building import load_building
 from swaywatch_sim.conditions import Field
 from swaywatch_sim.stream import Stream
 from swaywatch_sim.structure import Structure
+from testkit.hard_cases import a_step_during_learning
 from testkit.site import Site, ramp, states
 from testkit.swaying import FRAME, Swaying
 
@@ -130,3 +131,7 @@ def test_learning_finishes_without_a_higher_peak_of_its_first_minutes():
     site.run(20)
     site.building.modes = FRAME[:-1]
     assert site.run(170)[-1].state == "normal" and not site.alerts
+
+
+def test_an_alarm_that_ends_the_learning_is_told_in_the_modes_of_its_draft():
+    a_step_during_learning(Swaying(seed=927001))  # whose last baseline has more modes

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 
 import numpy as np
@@ -70,7 +71,8 @@ class ChangeDetector:
         memory = self.memory
         self._course.confirm(memory.softening.worsened(change) if memory.softening else change)
         memory.softening = memory.rise = None
-        return Decision(score, loss=change)
+        # A copy: an alarm during learning restates the one that stands, in a new baseline's modes.
+        return Decision(score, loss=copy(change))
 
     def _test_vanishing(self, row: np.ndarray, missing: Sequence[bool]) -> Decision | None:
         """A view's first mode that stays away, while most of the others go on, is a loss."""
@@ -110,9 +112,10 @@ class ChangeDetector:
         change.shaking = max(near, key=lambda one: one.softening, default=None)
         self._restart(jump.index, forget=False)
         if jump.size < 0:
+            risen = -max(jump.size, change.size)
             if memory.loss or memory.softening:
                 self._course.eased = memory.loss is not None
-            elif -jump.size > 2 * model.LEAST_STEP and not self._weather.frosty(end):
+            elif risen > 2 * model.LEAST_STEP and not self._weather.frosty(end):
                 memory.rise = memory.rise or change
             return Decision()
         if pace == "unseen" and not change.shaking and self._may_be_thaw(jump, before):
