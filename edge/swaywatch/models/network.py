@@ -1,5 +1,6 @@
 """Runs a `.tflite` network in LiteRT."""
 
+import threading
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,7 @@ class Network:
 
     def __init__(self, graph: bytes, inputs: int, outputs: int, classifies: bool = True) -> None:
         self._interpreter = _interpreter(graph)
+        self._lock = threading.Lock()  # threads share a model, and its tensors hold one row
         takes, gives = self._interpreter.get_input_details(), self._interpreter.get_output_details()
         ends = [(tuple(end["shape"]), end["dtype"]) for end in takes + gives]
         if len(takes) != 1 or ends != [((1, inputs), np.float32), ((1, outputs), np.float32)]:
@@ -34,9 +36,10 @@ class Network:
             raise _damaged("its outputs are not numbers")
 
     def outputs(self, row: np.ndarray) -> np.ndarray:
-        self._interpreter.set_tensor(self._input, row.astype(np.float32)[None])
-        self._interpreter.invoke()
-        values: np.ndarray = self._interpreter.get_tensor(self._output)[0]
+        with self._lock:
+            self._interpreter.set_tensor(self._input, row.astype(np.float32)[None])
+            self._interpreter.invoke()
+            values: np.ndarray = self._interpreter.get_tensor(self._output)[0]
         return values
 
     probabilities = outputs
