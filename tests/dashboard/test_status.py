@@ -90,6 +90,17 @@ def test_broker_lost_just_after_shaking_silences_no_building_in_it(bench):
     assert bench.node("calm").absence == "lost", "it stayed away when it could have spoken"
 
 
+def test_forwarder_is_listed_and_told_of_each_time_that_it_dies(bench, receiver):
+    bench.restart(notify=(receiver.url(),))
+    for word in ("offline", "online", "offline"):
+        bench.status("a", word, node="roof")
+        for _ in range(4):
+            bench.state("a", int(bench.now_s))
+            bench.wait(60, step_s=20)
+        assert bench.node("a").node == ("roof" if word == "offline" else "pi")
+    assert receiver.titles() == ["Offline: a", "Back: a", "Offline: a"]
+
+
 def test_retired_node_returns_with_any_event(bench):
     bench.state("a", 1)
     bench.fleet.retire(bench.fleet.sites["a"]["pi"], "The caretaker", "Demolished.")

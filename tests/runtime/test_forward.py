@@ -135,6 +135,21 @@ def test_live_samples_all_arrive_after_the_broker_stalls(tmp_path):
     assert any(a.seen_s < resumed_s - 0.5 and a.arrived_s > resumed_s for a in arrivals)
 
 
+def test_forwarder_is_online_until_it_is_killed(tmp_path):
+    with Broker(tmp_path) as broker, broker.subscribe("swaywatch/tower/roof/status") as heard:
+        own = settings(broker, "roof", {"type": "sim", "building": "school", "rate_hz": 100})
+        (tmp_path / "roof.yaml").write_text(yaml.safe_dump(own))
+        command = [sys.executable, "-m", "swaywatch", "forward", "-c", "roof.yaml"]
+        with subprocess.Popen(command, cwd=tmp_path) as process:
+            try:
+                wait_for(lambda: heard.texts("status") == ["online"])
+                broker.publish("swaywatch/tower/roof/status", "offline")  # an earlier run's will
+                wait_for(lambda: heard.texts("status") == ["online", "offline", "online"])
+            finally:
+                process.kill()
+        wait_for(lambda: heard.texts("status")[3:] == ["offline"])
+
+
 def test_a_broker_that_refuses_a_recording_is_an_error(tmp_path):
     with Broker(tmp_path, acl="topic read #") as broker:
         sim = {"type": "sim", "building": "g5", "speed": 0, "minutes": 1}

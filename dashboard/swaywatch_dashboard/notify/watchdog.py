@@ -31,6 +31,8 @@ class Watchdog:
             self._missed_before_s, self._missed_s = self._missed_s, {}
             for tracker in fleet.trackers:
                 self._check_alerts(tracker, moment)
+                if tracker.absence_notified and not tracker.streams:
+                    self._check_forwarder(tracker, moment)
             self._check_broker(moment)
             # With no broker, or one that has only just come back, every node looks silent.
             listened_s = fleet.links.listened_s(moment.now_s)
@@ -76,15 +78,23 @@ class Watchdog:
             links.remember(cut_off_notified=cut_off)
             self._fleet.outbox.add(texts.of_broker(links.outage), moment.now_s)
 
+    def _check_forwarder(self, tracker: NodeTracker, moment: FleetMoment) -> None:
+        """It sends no state, so its return takes it off the list of those that are checked."""
+        if not tracker.retired and tracker not in self._fleet.watching(tracker.site):
+            self._tell_of_return(tracker, moment)
+
+    def _tell_of_return(self, tracker: NodeTracker, moment: FleetMoment) -> None:
+        fleet, tracker.absence_notified = self._fleet, False
+        fleet.note(tracker, "The node is back.")
+        fleet.notify(tracker, texts.of_return(fleet.config, node_status(tracker, moment)))
+
     def _check_contact(self, tracker: NodeTracker, moment: FleetMoment, listened_s: float) -> bool:
         """Tell of a node that went or came back. True if it is missed, but not yet for long."""
         fleet, now_s, limit_s = self._fleet, moment.now_s, moment.silent_after_s
         away = absence(tracker, moment)
         if tracker.absence_notified:
             if away is None:
-                tracker.absence_notified = False
-                fleet.note(tracker, "The node is back.")
-                fleet.notify(tracker, texts.of_return(fleet.config, node_status(tracker, moment)))
+                self._tell_of_return(tracker, moment)
             return False
         if away is None:
             return now_s - (tracker.heard_s or now_s) > OVERDUE * limit_s

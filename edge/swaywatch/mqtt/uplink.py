@@ -65,7 +65,8 @@ class Uplink:
         self._receipts: deque[raw.Receipt] = deque(maxlen=MAX_RECEIPTS_WAITING)
         self._said: str | None = None
         self._closing = threading.Event()
-        self._link = Link(mqtt, new_client_id("forward"))
+        self._status = config.topic("status")
+        self._link = Link(mqtt, new_client_id("forward"), will=self._status)
         self._health = HealthReporter(config, self._link, self._sensor_health)
         arguments = (self._serve, self._note_outage, self._closing)
         self._thread = threading.Thread(
@@ -110,6 +111,8 @@ class Uplink:
     def _serve(self) -> None:
         log.info("Forwarding to %s.", self._topic)
         self._link.subscribe([self._config.topic("receipt")], None, optional=True)
+        self._link.subscribe([self._status], None, optional=True)
+        self._say_online()
         while not self._closing.is_set():
             self._health.turn()
             with self._changed:
@@ -118,6 +121,8 @@ class Uplink:
                     self._publish(self._pop())
             answers, deliveries = self._link.turn(TURN_S)
             for delivery in deliveries:
+                if delivery.topic == self._status and delivery.payload == b"offline":
+                    self._say_online()  # that was an earlier connection's will
                 with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
                     self._receipts.append(msgspec.json.decode(delivery.payload, type=raw.Receipt))
             if answers:
@@ -126,6 +131,10 @@ class Uplink:
                         if answer.tag:
                             self._answered(answer)
                     self._changed.notify_all()
+        self._link.close(cleanly=False)  # so that the broker sends the will
+
+    def _say_online(self) -> None:
+        self._link.publish(self._status, b"online", None, retain=True, optional=True)
 
     def _note_outage(self, error: LinkError) -> None:
         self._say(str(error))
