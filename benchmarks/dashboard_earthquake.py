@@ -14,6 +14,7 @@ import random
 import statistics
 import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -27,6 +28,7 @@ from playwright.sync_api import Page
 from benchmarks import dashboard_fleet as rig
 from swaywatch.protocol.earthquake import GRADES
 from swaywatch.protocol.messages import STATE_INTERVAL_S
+from swaywatch_dashboard.web.earthquake_pages import ROWS_A_PAGE
 from testkit import city, fleet
 from testkit.broker import Broker, wait_for
 from testkit.dashboard import chromium, command
@@ -100,9 +102,16 @@ def fetch(address: str) -> Any:
         return json.load(reply)
 
 
-def measure(page: Page, url: str, order: list[str], last_s: float, uploaders: Uploaders) -> None:
+def measure(
+    page: Page,
+    url: str,
+    order: list[str],
+    last_s: float,
+    uploaders: Uploaders,
+    cpu_s: Callable[[], float],
+) -> None:
     right = f"order => String({SHOWN}) == String(order) && Date.now()"
-    shown = page.wait_for_function(right, arg=order[:100], polling=50, timeout=120_000)
+    shown = page.wait_for_function(right, arg=order[:ROWS_A_PAGE], polling=50, timeout=120_000)
     click.echo(
         f"The open page is right {shown.json_value() / 1000 - last_s:.2f} s after the last event"
     )
@@ -112,11 +121,12 @@ def measure(page: Page, url: str, order: list[str], last_s: float, uploaders: Up
         f"The API has all {len(order):,} in order, when asked at {time.time() - last_s:.2f} s"
     )
     for what, address in (("Ranked page", page.url), ("Fleet page", url), ("Map", f"{url}map")):
-        before = len(uploaders.waiting)
+        before, before_s = len(uploaders.waiting), cpu_s()
         loads = [rig.seconds_to_load(page, address) for _ in range(LOADS)]
         click.echo(
             f"{what}: median {statistics.median(loads):.2f} s, worst {max(loads):.2f} s, with "
-            f"{before:,} to {len(uploaders.waiting):,} records still to come"
+            f"{before:,} to {len(uploaders.waiting):,} records still to come; "
+            f"{(cpu_s() - before_s) / LOADS:.2f} s of CPU time a load, all other work included"
         )
 
 
@@ -141,6 +151,7 @@ def main(nodes: int, shaken: int) -> None:
             Uploaders(broker.config(), record) as uploaders,
         ):
             page, client = browser.new_page(), sender.client
+            inspector = browser.new_browser_cdp_session()
             for site in sites:
                 send_state(client, site, 0, held)
             threading.Thread(target=keep_reporting, args=(client, sites, held, stop)).start()
@@ -155,7 +166,14 @@ def main(nodes: int, shaken: int) -> None:
                 quakes = wait_for(lambda: fetch(f"{url}api/v1/earthquakes"))
                 page.goto(f"{url}earthquakes/{quakes[0]['id']}")
                 player.join()
-                measure(page, url, order, messages[-1][0], uploaders)
+                measure(
+                    page,
+                    url,
+                    order,
+                    messages[-1][0],
+                    uploaders,
+                    lambda: rig.cpu_s(process.pid) + rig.browser_cpu_s(inspector),
+                )
                 page.close()
                 (digest,) = wait_for(lambda: digests(receiver), 120)
                 click.echo(

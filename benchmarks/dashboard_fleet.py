@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import msgspec
-from playwright.sync_api import Page
+from playwright.sync_api import CDPSession, Page
 
 from swaywatch.protocol.fields import Bands, Damage, Mode, ModelFit
 from swaywatch.protocol.messages import AlertMessage, BaselineSpan, Layout, StateMessage
@@ -74,6 +74,12 @@ def seconds_to_load(page: Page, url: str) -> float:
 def cpu_s(pid: int) -> float:
     fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
+
+def browser_cpu_s(inspector: CDPSession) -> float:
+    """Of every process of the browser."""
+    processes = inspector.send("SystemInfo.getProcessInfo")["processInfo"]
+    return float(sum(each["cpuTime"] for each in processes))
 
 
 def peak_memory_mb(pid: int) -> float:

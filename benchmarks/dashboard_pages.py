@@ -54,9 +54,7 @@ def measure(browser: Browser, pid: int, url: str, sites: list[str], sender: Clie
     page, inspector = browser.new_page(), browser.new_browser_cdp_session()
 
     def cpu_s() -> float:
-        """Of the dashboard and every process of the browser."""
-        processes = inspector.send("SystemInfo.getProcessInfo")["processInfo"]
-        return rig.cpu_s(pid) + float(sum(each["cpuTime"] for each in processes))
+        return rig.cpu_s(pid) + rig.browser_cpu_s(inspector)
 
     def load(address: str) -> tuple[float, float]:
         before_s = cpu_s()

@@ -265,6 +265,29 @@ def test_digest_does_not_wait_for_an_end_and_does_not_reassure_about_the_unheard
     assert all(name in digest["message"] for name in ("1. cut", "dark", "never"))
 
 
+def test_results_follow_a_digest_that_long_shaking_outlasted(bench, receiver):
+    bench.restart(notify=(receiver.url(),))
+    for site in "abc":
+        bench.send(start(site, START_S))
+    for site in "abc":
+        live(bench, "abc", 120 if site == "a" else 30)
+        bench.send(end(site, START_S, lasted_s=bench.now_s - START_S))
+    live(bench, "abc", 300)
+    assert receiver.titles() == [
+        "Earthquake: no result yet from 3 of 3 buildings",
+        "Earthquake: no damage expected in 3 shaken buildings",
+    ]
+
+
+def test_building_that_is_taken_off_the_list_stays_in_its_earthquake(bench):
+    shake(bench, {"fallen": "complete", "old": "none"}, assessment=None)
+    bench.send(end("fallen", START_S, "complete", revision=1))
+    bench.fleet.retire(bench.fleet.sites["fallen"]["pi"], "The engineer", "Demolished.")
+    assert bench.order() == ["old"]
+    assert ranked(bench) == [("fallen", "complete"), ("old", "ungraded")]
+    assert [each["to_inspect"] for each in quakes(bench)[0]["sites"]] == [True, False]
+
+
 def test_site_recipient_reads_of_their_own_sites_only(bench, receiver):
     own = {site: SiteConfig(notify=(receiver.url() + site,)) for site in ("mine", "late", "calm")}
     bench.restart(notify=(receiver.url() + "city",), sites=own)

@@ -10,6 +10,7 @@ import pytest
 from swaywatch.protocol.earthquake import GRADES
 from swaywatch.sources.base import Context
 from swaywatch_dashboard import service
+from swaywatch_dashboard.notify import earthquakes
 from swaywatch_dashboard.web.listing import listing
 from swaywatch_sim.demo import show
 from swaywatch_sim.demo.town import EARTHQUAKE_MINUTE, SHAKEN, STORY_MINUTES, TOWN
@@ -32,7 +33,7 @@ def test_headless_demo_tells_the_story_and_ends(capsys):
     assert re.search(r"quarry-offices/pi-1 +alarm +ALERT \(drift\)", printed)
 
 
-def test_town_without_a_terminal_lives_through_one_earthquake_and_ends(monkeypatch):
+def test_town_without_a_terminal_lives_through_one_earthquake_and_ends(monkeypatch, capsys):
     fleets = []
 
     class Watched(service.Dashboard):
@@ -42,9 +43,13 @@ def test_town_without_a_terminal_lives_through_one_earthquake_and_ends(monkeypat
 
     monkeypatch.setattr(service, "Dashboard", Watched)
     monkeypatch.setattr(show, "LIVE_S", 0)
+    for name in ("QUIET_S", "ALL_HAVE_SPOKEN_S"):
+        monkeypatch.setattr(earthquakes, name, 0)
+    monkeypatch.setenv("no_proxy", "")  # puts back what the demo sets
     monkeypatch.setattr(show, "TOWN", [each for each in TOWN if each.seed < 15 or each.loses_power])
     show.on_the_dashboard(threading.Event(), 0, stay=False, open_browser=False)
     (fleet,) = fleets
+    assert "| Earthquake: " in capsys.readouterr().out
     rows = listing(fleet, {}).everything
     reports = {row.lead.site: row.lead.report for row in rows}
     assert [row.lead.site for row in rows[:2]] == ["quarry-offices", "harbour-flats"]

@@ -19,6 +19,8 @@ from swaywatch_dashboard.sites import DOUBTFUL, priority
 # `unrecorded` fell silent and is back, without a record. A 0.1.0 node's event is `ungraded`.
 Outcome = Literal["graded", "cannot_tell", "unfinished", "silent", "unrecorded", "ungraded"]
 UNKNOWN: tuple[Outcome, ...] = ("cannot_tell", "unfinished", "silent")
+# A node of 0.1.0 with no drift says nothing either way, until it raises an alarm.
+UNMEASURED = 0.5
 PLACARD_DAMAGE = {"green": 0.0, "yellow": 2.0, "red": 4.0}
 
 
@@ -102,6 +104,11 @@ class EarthquakeImpact:
     def to_inspect(self) -> list[SiteImpact]:
         waiting = (each for each in self.sites if each.needs_visit)
         return sorted(waiting, key=lambda each: each.second_look)
+
+    @property
+    def is_under_way(self) -> bool:
+        """Most buildings have yet to report its end."""
+        return 2 * self.counts["unfinished"] > len(self.sites)
 
     @property
     def unknown(self) -> int:
@@ -189,7 +196,7 @@ def _judge(felt: SiteShaking, shock: FleetShock) -> ShockEvidence:
         return ShockEvidence(damage, "graded", shock, felt)
     if found or felt.revision is None:
         return ShockEvidence(UNKNOWN_DAMAGE, "cannot_tell" if found else "unfinished", shock, felt)
-    measured = DOUBTFUL if felt.drift_share is None else status.as_grade(felt.drift_share)
+    measured = UNMEASURED if felt.drift_share is None else status.as_grade(felt.drift_share)
     return ShockEvidence(measured, "ungraded", shock, felt)
 
 

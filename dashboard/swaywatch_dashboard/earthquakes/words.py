@@ -1,6 +1,6 @@
 """An earthquake in words, as its pages and its digest both say it."""
 
-from swaywatch.protocol.earthquake import GRADES, Assessment, Grade, Intensity, at_least
+from swaywatch.protocol.earthquake import GRADES, Intensity, at_least
 from swaywatch_dashboard.earthquakes.impact import EarthquakeImpact, SiteImpact
 from swaywatch_dashboard.wording import count, number, percent
 
@@ -32,6 +32,8 @@ _NUMERALS = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", 
 
 def verdict(quake: EarthquakeImpact) -> str:
     total, waiting = len(quake.sites), len(quake.to_inspect)
+    if quake.is_under_way:
+        return f"No result yet from {quake.counts['unfinished']:,} of {count(total, 'building')}"
     if waiting:
         return f"{waiting:,} of {count(total, 'building')} to inspect"
     if inspected := sum(each.inspected for each in quake.sites):
@@ -51,7 +53,7 @@ def tally(quake: EarthquakeImpact) -> str:
 def finding(site: SiteImpact) -> str:
     word = KINDS[site.kind].lower()
     if site.kind == "possible":
-        return certainty(site)
+        return f"damage possible, {certainty(site)}"
     if site.kind in GRADES[1:]:
         return f"{word} damage, {certainty(site)}"
     return "worth a look" if site.kind == "none" else word
@@ -62,15 +64,17 @@ def certainty(site: SiteImpact) -> str:
         return "In alarm" if site.in_alarm else "Nothing is known"
     if site.kind == "alarm":
         return "From other evidence"
+    if site.kind == "possible":
+        return f"{_chance(at_least(site.assessment, 'slight'))} slight or worse"
     if site.grade == "none":
-        return f"{_chance(site.assessment, 'slight')} chance of damage"
-    return f"{_chance(site.assessment, site.grade)} this or worse"
+        return f"{_chance(1 - at_least(site.assessment, 'slight'))} likely"
+    bound = "likely" if site.grade == "complete" else "this or worse"
+    return f"{_chance(at_least(site.assessment, site.grade))} {bound}"
 
 
-def _chance(assessment: Assessment, grade: Grade) -> str:
+def _chance(chance: float) -> str:
     """An estimate is never certain."""
-    chance = at_least(assessment, grade)
-    return "under 1%" if chance < 0.01 else "over 99%" if chance > 0.99 else percent(chance, 0)
+    return "over 99%" if chance > 0.99 else percent(chance, 0)
 
 
 def numeral(intensity: Intensity) -> str:

@@ -4,11 +4,13 @@ import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from swaywatch.protocol.earthquake import Earthquake
 from swaywatch_dashboard.config import DashboardConfig
 from swaywatch_dashboard.fleet.events import gravity
-from swaywatch_dashboard.fleet.status import FleetMoment, NodeStatus
+from swaywatch_dashboard.fleet.status import FleetMoment, NodeStatus, node_status
+from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.sites import SiteConfig, priority
 
 # Time alone can change the status of a node that is absent or was shaken.
@@ -27,6 +29,7 @@ class BuildingStatus:
     title: str
     config: SiteConfig
     nodes: list[NodeStatus]
+    retired: bool
     name_order: tuple[str | int, ...]
     urgency: tuple[object, ...]
     words: str | None = None
@@ -55,34 +58,47 @@ class BuildingStatus:
         return None if found and found.grade == "none" and self.cannot_tell else found
 
 
+class KeptStatus(NamedTuple):
+    """`quakes` is the catalogue's revision, for a status that depends on it."""
+
+    building: BuildingStatus
+    revision: int
+    connected: bool
+    quakes: int | None
+    from_s: float
+    until_s: float
+
+    def holds(self, revision: int, moment: FleetMoment) -> bool:
+        return (
+            (self.revision, self.connected) == (revision, moment.connected)
+            and self.quakes in (None, moment.earthquakes.revision)
+            and self.from_s <= moment.now_s < self.until_s
+        )
+
+
 class BuildingCache:
     def __init__(
         self, config: DashboardConfig, statuses: Callable[[str], list[NodeStatus]]
     ) -> None:
         self._config, self._statuses = config, statuses
-        self._kept: dict[str, tuple[BuildingStatus, object, int | None, float, float]] = {}
+        self._kept: dict[str, KeptStatus] = {}
 
-    def get(self, site: str, revision: int, moment: FleetMoment) -> BuildingStatus | None:
-        now_s, basis, known = moment.now_s, (revision, moment.connected), self._kept.get(site)
-        if known:
-            building, its_basis, quakes, from_s, until_s = known
-            holds = its_basis == basis and quakes in (None, moment.earthquakes.revision)
-            if holds and from_s <= now_s < until_s:
-                return building
-        if not (nodes := self._statuses(site)):
-            return None
-        title, config, lead = self._config.title(site), self._config.site(site), nodes[0]
-        name = known[0].name_order if known else name_order(title)
-        rank, red, *rest = lead.urgency
-        weighed = priority(-rest[0], config) if rest else ()
-        building = BuildingStatus(
-            site, title, config, nodes, name, (rank, red, weighed, rest, name)
-        )
-        silent_s = min((node.heard_s or now_s) + moment.silent_after_s for node in nodes)
-        quakes, until_s = None, silent_s
+    def get(self, site: str, revision: int, moment: FleetMoment) -> BuildingStatus:
+        kept = self._kept.get(site)
+        if kept and kept.holds(revision, moment):
+            return kept.building
+        watched = self._statuses(site)
+        nodes = watched or [node_status(NodeTracker.new(-1, site, "", 0.0), moment)]
+        title, config = self._config.title(site), self._config.site(site)
+        name = kept.building.name_order if kept else name_order(title)
+        rank, red, *rest = nodes[0].urgency
+        urgency = rank, red, priority(-rest[0], config) if rest else (), rest, name
+        building = BuildingStatus(site, title, config, nodes, not watched, name, urgency)
+        now_s, quakes = moment.now_s, None
+        until_s = min((node.heard_s or now_s) + moment.silent_after_s for node in nodes)
         if any(n.absence or n.triggered or n.has_twin or not n.heard_s for n in nodes):
             quakes, until_s = moment.earthquakes.revision, now_s + EVENTFUL_LASTS_S
-        self._kept[site] = building, basis, quakes, now_s, until_s
+        self._kept[site] = KeptStatus(building, revision, moment.connected, quakes, now_s, until_s)
         return building
 
 

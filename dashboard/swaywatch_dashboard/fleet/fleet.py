@@ -89,7 +89,7 @@ class Fleet:
         return sorted(nodes, key=lambda each: (each.urgency, each.node)) if nodes[1:] else nodes
 
     def buildings(self, sites: Iterable[str] | None = None) -> list[BuildingStatus]:
-        """Of these sites, or all. The lock is let go in between, so that no alert waits."""
+        """Of these sites, or all on the list. No alert waits for the lock until the last."""
         with self.lock:
             names = list(self.sites | self.config.sites if sites is None else sites)
         found = []
@@ -98,7 +98,7 @@ class Fleet:
                 moment = self.moment()
                 for site in names[at : at + BUILDINGS_AT_ONCE]:
                     found.append(self._buildings.get(site, self.site_revisions[site], moment))
-        return [each for each in found if each]
+        return [each for each in found if sites is not None or not each.retired]
 
     def acts(self, site: str) -> list[Act]:
         with self.lock:

@@ -21,6 +21,7 @@ AT_THE_LATEST_S = 100.0
 REMIND_AFTER_S = 3600.0
 NAMED = 5
 FLEET_WIDE = "*"
+EARLY = " early"
 
 
 class EarthquakeDigests:
@@ -45,12 +46,15 @@ class EarthquakeDigests:
         for to, sites in self._audiences(shock, unheard):
             keys = to or {FLEET_WIDE}
             quake = impact(fleet, sequence, absent, sites.__contains__)
-            if shock is sequence.main or _is_news(shock, quake, keys):
+            is_news = shock is sequence.main or _is_news(shock, quake, keys)
+            # Long shaking outlasts the two minutes. Its results then follow, and are owed.
+            early = {key + EARLY for key in keys}
+            if (is_news or early <= told) and not (quake.is_under_way and early <= told):
                 silent = [site for site in unheard if site in sites]
                 notice = self._digest(shock, quake, silent, now_s)
                 notice.to = to
                 fleet.outbox.add(notice, now_s)
-                told |= keys
+                told |= early if quake.is_under_way else keys
 
     def _audiences(
         self, shock: FleetShock, unheard: list[str]

@@ -17,6 +17,8 @@ from swaywatch_dashboard.web.access import visitor
 from swaywatch_dashboard.web.listing import Paged
 from swaywatch_dashboard.web.rendering import fleet_of, render
 
+ROWS_A_PAGE = 50
+
 
 def every_earthquake(request: Request) -> list[EarthquakeImpact]:
     """Those that reached a site of the visitor's, the newest first."""
@@ -54,6 +56,7 @@ def page(request: Request, template: str = "earthquake.html") -> Response:
     marked += [(each, "unwatched", None) for each in quake.unwatched]
     show = request.query_params.get("show", "")
     show = show if show in words.KINDS else ""
+    matching = [row for row in rows if show in ("", row[0].kind)]
     return maps.render_with_map(
         request,
         template,
@@ -61,7 +64,7 @@ def page(request: Request, template: str = "earthquake.html") -> Response:
         quake=quake,
         rows=rows,
         show=show,
-        paged=Paged([row for row in rows if show in ("", row[0].kind)], request.query_params),
+        paged=Paged(matching, request.query_params, ROWS_A_PAGE),
         map=maps.site_map(marked),
         mark=maps.kind_mark,
         words=words,

@@ -36,14 +36,7 @@ def page(request: Request) -> Response:
 def map_page(request: Request) -> Response:
     fleet = fleet_of(request)
     revision, shown = fleet.revision, _listing(request)
-    marked = (
-        (
-            row.building,
-            maps.present_mark(row.building),
-            row.place if _is_waiting(row.lead.rank) else None,
-        )
-        for row in shown.matching
-    )
+    marked = ((row.building, maps.present_mark(row.building), None) for row in shown.matching)
     return maps.render_with_map(
         request,
         "map.html",
@@ -60,10 +53,6 @@ def csv(request: Request) -> Response:
 
 def _listing(request: Request) -> Listing:
     return listing(fleet_of(request), request.query_params, visitor(request))
-
-
-def _is_waiting(rank: str) -> bool:
-    return rank in ("inspect", "lost")
 
 
 def _latest_alerts(fleet: Fleet, asking: Visitor) -> list[LogEntry]:

@@ -82,11 +82,11 @@ ORDERS: dict[str, tuple[str, Callable[[FleetRow], Any]]] = {
 class Paged(Generic[T]):
     """The part of a long list that `?page=` asks for."""
 
-    def __init__(self, items: Sequence[T], query: Mapping[str, str]) -> None:
+    def __init__(self, items: Sequence[T], query: Mapping[str, str], size: int = PAGE_SIZE) -> None:
         asked = query.get("page", "")[:6]
-        self.pages = max(-(-len(items) // PAGE_SIZE), 1)
+        self.pages = max(-(-len(items) // size), 1)
         self.page = min(max(int(asked), 1), self.pages) if asked.isdecimal() else 1
-        self.rows = items[(self.page - 1) * PAGE_SIZE : self.page * PAGE_SIZE]
+        self.rows = items[(self.page - 1) * size : self.page * size]
 
 
 @dataclass(frozen=True, slots=True)

@@ -15,6 +15,13 @@ LOOPBACK = "127.0.0.1"
 TIMEOUT_S = 60
 
 
+class _Subscriptions(dict[str, object]):
+    """amqtt walks them while other clients subscribe, and drops the client if they change."""
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self.keys()))
+
+
 def free_port(preferred: int = 0) -> int:
     try:
         with socket.create_server((LOOPBACK, preferred)) as probe:
@@ -49,6 +56,7 @@ def embedded_broker() -> Iterator[MqttConfig]:
 async def _start(address: str) -> Broker:
     anyone = {"amqtt.plugins.authentication.AnonymousAuthPlugin": {"allow_anonymous": True}}
     broker = Broker({"listeners": {"default": {"type": "tcp", "bind": address}}, "plugins": anyone})
+    vars(broker)["_subscriptions"] = _Subscriptions()
     await broker.start()
     return broker
 

@@ -25,6 +25,7 @@ from swaywatch.config import MqttConfig
 from swaywatch.protocol.messages import AlertMessage, Message, StateMessage
 from swaywatch_dashboard.config import DashboardConfig, WebConfig
 from swaywatch_dashboard.fleet.decoding import TYPE_ON_TOPIC, Unreadable, read
+from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.people.rights import EVERY_SITE
 from swaywatch_sim.demo.broker import embedded_broker, free_port
 from swaywatch_sim.demo.phone import phone
@@ -42,7 +43,7 @@ from swaywatch_sim.demo.town import (
 TERMINAL_SPEED = 480
 DASHBOARD_SPEED = 120
 # The dashboard's story starts in the past, and lives through its last seconds in real time.
-LIVE_S = 75
+LIVE_S = 70
 TERMINAL_MINUTES = 60
 ACCOUNT = "demo"
 # A fixed day, so that the terminal's story is the same each time.
@@ -149,7 +150,11 @@ def on_the_dashboard(
             start = end - timedelta(minutes=STORY_MINUTES)
             pace: dict[str, Any] = {"start": start, "speed": DASHBOARD_SPEED, "catch_up": True}
             with running_nodes(TOWN, mqtt, folder, stop, people.store.public_key, **pace) as nodes:
-                if _wait(lambda: _has_reached(subscriber, end, TOWN), stop, nodes, subscriber):
+
+                def is_over() -> bool:
+                    return _has_reached(subscriber, end, TOWN) and _has_told(dashboard.fleet)
+
+                if _wait(is_over, stop, nodes, subscriber):
                     _require_alarm(subscriber)
                     _say(f"\nThe story has ended. {_what_now(dashboard.url, stay, sign_in)}")
                     _wait(lambda: not stay, stop, nodes, None)
@@ -197,6 +202,13 @@ def _wait(
 def _has_reached(subscriber: DemoSubscriber, end: datetime, buildings: Sequence[DemoSite]) -> bool:
     states = [subscriber.latest.get(each.site) for each in buildings if not each.loses_power]
     return all(state and state.time >= end for state in states)
+
+
+def _has_told(fleet: Fleet) -> bool:
+    """Whether every digest that is due has gone out."""
+    with fleet.lock:
+        due = any(shock.memory.news_s for shock in fleet.earthquakes.confirmed)
+        return not due and not any(each.beside for each in fleet.outbox.recipients.values())
 
 
 def _require_alarm(subscriber: DemoSubscriber) -> None:

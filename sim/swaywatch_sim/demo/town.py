@@ -16,7 +16,7 @@ from swaywatch_sim.building import load_building
 
 BASELINE_MINUTES = 20
 EARTHQUAKE_MINUTE = 45
-AFTERSHOCK_MINUTE = 46.35
+AFTERSHOCK_MINUTE = 46.25
 AFTERSHOCK_SHARE = 0.3
 STORY_MINUTES = 47
 # The town lies in the open sea, so that it is nobody's.

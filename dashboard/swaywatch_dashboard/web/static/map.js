@@ -1,7 +1,9 @@
 // The buildings on a Leaflet map. Each live update brings new points, and the view stays.
 
-const MOST_MARKS = 500; // the gravest in view; a browser is slow with more
+const MOST_MARKS = 300; // a browser is slow with more
 const MOST_NAMES = 40;
+const CROWD = 60;
+const CELL_PX = 18;
 const CLOSEST_FIT = 16;
 
 let map, marks, notice, fitted;
@@ -42,10 +44,22 @@ function sideOfLabel(point, width, taken) {
   return side;
 }
 
+// In a crowd, only the gravest building of each small square is drawn.
+function thinned(inView) {
+  if (inView.length <= CROWD) return inView;
+  const cells = new Map();
+  for (const point of inView) {
+    const cell = String(map.project(point.slice(0, 2)).divideBy(CELL_PX).floor());
+    if (!cells.has(cell)) cells.set(cell, point);
+    if (cells.size === MOST_MARKS) break;
+  }
+  return [...cells.values()];
+}
+
 function draw() {
   const view = map.getBounds();
   const inView = points.filter((point) => view.contains(point.slice(0, 2)));
-  const shown = inView.slice(0, MOST_MARKS);
+  const shown = thinned(inView);
   const taken = shown.map((point) => {
     const centre = map.latLngToContainerPoint(point.slice(0, 2));
     return L.bounds(centre.subtract([10, 10]), centre.add([10, 10]));
@@ -61,7 +75,7 @@ function draw() {
     drawn.set(key, before.get(key)?.setZIndexOffset(-1000 * order) ?? marker(point, side, named, order).addTo(marks));
   });
   before.forEach((mark, key) => drawn.has(key) || marks.removeLayer(mark));
-  notice.textContent = `The gravest ${shown.length} of ${inView.length.toLocaleString("en")}. Zoom in for the rest.`;
+  notice.textContent = `${shown.length} of ${inView.length.toLocaleString("en")} shown, the gravest in each place`;
   notice.hidden = shown.length === inView.length;
 }
 
