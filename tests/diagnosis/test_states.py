@@ -198,6 +198,13 @@ def test_a_revision_alerts_if_it_is_graver_and_never_ends_an_alarm():
     assert (node.window().state, node.last.earthquake.grade) == ("alarm", "extensive")
 
 
+def test_a_milder_end_corrects_the_early_grade_and_keeps_the_alarm():
+    node = Node()
+    node.quake("extensive")
+    got = node.quake("slight", "q1")
+    assert (got.state, got.alert, got.earthquake.grade) == ("alarm", None, "slight")
+
+
 def test_late_data_settle_a_record_that_could_not_tell():
     node = Node()
     node.quake("unknown")

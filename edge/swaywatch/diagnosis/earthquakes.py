@@ -144,6 +144,6 @@ def _revised(known: Shock, shock: Shock) -> Shock:
     """A revision that is no graver. It never ends an alarm, and never undoes an inspection."""
     if known.status != "open":
         return known
-    if known.urgency == "alarm" and shock.rank < known.rank:
+    if known.urgency == "alarm" and shock.urgency != "alarm":
         return structs.replace(known, assessment=known.assessment or shock.assessment)
     return shock
