@@ -101,6 +101,22 @@ def test_forwarder_is_listed_and_told_of_each_time_that_it_dies(bench, receiver)
     assert receiver.titles() == ["Offline: a", "Back: a", "Offline: a"]
 
 
+def test_green_placard_shows_while_the_node_measures_again_and_not_after_more_happens(bench):
+    def shown():
+        return bench.get("/api/v1/sites").json()[0]["placard"]
+
+    green = placard("green", START_S)
+    bench.state("a", 1, "watch", reason_code="shaken", **green)
+    assert shown() == "green"
+    bench.wait(3600, step_s=3600)
+    bench.state("a", 2, "watch", **green)
+    assert shown() is None
+    bench.state("a", 3, **green)
+    assert shown() == "green"
+    bench.event("a", 1)
+    assert shown() is None
+
+
 def test_retired_node_returns_with_any_event(bench):
     bench.state("a", 1)
     bench.fleet.retire(bench.fleet.sites["a"]["pi"], "The caretaker", "Demolished.")

@@ -175,8 +175,17 @@ def expected_grade(assessment: Assessment) -> float:
 def posted_placard(nodes: Sequence[NodeStatus]) -> Inspection | None:
     """The building's. A green one would reassure wrongly once anything else has happened."""
     posted = gravest_placard(node.inspection for node in nodes)
-    outdated = any(node.rank in ("inspect", "lost", "watch") for node in nodes)
-    return None if posted and posted.placard == "green" and outdated else posted
+    if posted and posted.placard == "green" and any(_outdates(node, posted) for node in nodes):
+        return None
+    return posted
+
+
+def _outdates(node: NodeStatus, posted: Inspection) -> bool:
+    """A node may go on watching for what the inspector has seen. Only what came later counts."""
+    if node.rank != "watch" or node.report is None:
+        return node.rank in ("inspect", "lost", "watch")
+    began_later = (node.report.since - posted.time).total_seconds() > LAST_WORD_AFTER_SHAKING_S
+    return began_later or node.shaken_since_placard or node.expected_grade is not None
 
 
 def absence(tracker: NodeTracker, moment: FleetMoment) -> Condition | None:

@@ -71,7 +71,7 @@ def present_mark(building: BuildingStatus) -> str:
     if found and urgency(found) != "none":
         return "possible"
     # After any shaking, a node watches until it has measured the building again.
-    measuring = found and lead.report and lead.report.reason_code == "shaken"
+    measuring = (found or posted) and lead.report and lead.report.reason_code == "shaken"
     if lead.condition == "watch" and not measuring:
         return "watch"
     if lead.condition not in ("normal", "learning", "watch"):

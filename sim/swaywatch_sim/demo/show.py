@@ -205,9 +205,9 @@ def _has_reached(subscriber: DemoSubscriber, end: datetime, buildings: Sequence[
 
 
 def _has_told(fleet: Fleet) -> bool:
-    """Whether every digest that is due has gone out."""
+    """Whether the earthquake's digest has gone out."""
     with fleet.lock:
-        due = any(shock.memory.news_s for shock in fleet.earthquakes.confirmed)
+        due = any(shock.memory.news_s for shock in fleet.earthquakes.confirmed[:1])
         return not due and not any(each.beside for each in fleet.outbox.recipients.values())
 
 
