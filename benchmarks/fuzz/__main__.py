@@ -25,6 +25,7 @@ MORE_MEMORY_BYTES = 512 * 2**20
 CPU_LIMIT_S = 10
 WALL_LIMIT_S = 120
 QUICK_S = 2.0
+READERS = ("recording", "oversized")
 SOUND = ("refused", "survived")
 
 Case = Callable[[Path], object]
@@ -68,7 +69,9 @@ def attempt(case: Case, folder: Path) -> Outcome:
     return Outcome(kind, time.process_time() - began_s, detail)
 
 
-def _work(cases: list[Case], scratch: str, results: Connection) -> None:
+def _work(cases: list[Case], scratch: str, results: Connection, reads: bool) -> None:
+    if reads:  # here, as the parser's threads would not survive the fork
+        files.check_unspoiled(Path(scratch))
     mapped = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
     resource.setrlimit(resource.RLIMIT_AS, (mapped + MORE_MEMORY_BYTES,) * 2)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
@@ -80,12 +83,12 @@ def _work(cases: list[Case], scratch: str, results: Connection) -> None:
             results.send(attempt(case, Path(folder)))
 
 
-def outcomes(cases: list[Case], scratch: str) -> Iterator[Outcome]:
+def outcomes(cases: list[Case], scratch: str, reads: bool = False) -> Iterator[Outcome]:
     """From a child under the limits. When it dies, another goes on with the next case."""
     done, forking = 0, multiprocessing.get_context("fork")
     while done < len(cases):
         receiver, sender = forking.Pipe(duplex=False)
-        child = forking.Process(target=_work, args=(cases[done:], scratch, sender))
+        child = forking.Process(target=_work, args=(cases[done:], scratch, sender, reads))
         child.start()
         sender.close()
         try:
@@ -115,12 +118,11 @@ def main(names: tuple[str, ...], inputs: int, seed: int, only: tuple[str, ...]) 
     logging.disable(logging.CRITICAL)
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as scratch:
-        files.check_unspoiled(Path(scratch))
         network.check_unspoiled()
         faults = 0
         for name in names or (*TARGETS, "oversized"):
             cases, count = _cases(name, inputs, seed, only)
-            results = list(outcomes(list(cases.values()), scratch))
+            results = list(outcomes(list(cases.values()), scratch, name in READERS))
             for title, (kind, cpu_s, detail) in zip(cases, results, strict=True):
                 if kind not in SOUND or (name == "oversized" and cpu_s > QUICK_S):
                     faults += 1

@@ -1,7 +1,9 @@
 """Mutated configurations, model files and recordings."""
 
+import gzip
 import io
 import json
+import tempfile
 import zipfile
 from datetime import UTC, datetime, timedelta
 from functools import cache
@@ -10,15 +12,17 @@ from random import Random
 from typing import Any
 
 import numpy as np
+import polars as pl
 import pymseed
 import scipy.io
 import soundfile
+import xlsxwriter
 import yaml
 from msgspec import structs
 
 from benchmarks.fuzz import subjects
 from benchmarks.fuzz.mutate import spoil_array, spoil_bytes, spoil_tree
-from benchmarks.fuzz.subjects import RATE_HZ
+from benchmarks.fuzz.subjects import RATE_HZ, SECONDS
 from benchmarks.scratch import PROJECT
 from swaywatch import config, models
 from swaywatch.diagnosis.baseline import Baseline
@@ -35,11 +39,25 @@ from swaywatch_sim.building import load_building
 from swaywatch_sim.conditions import Field
 from swaywatch_sim.stream import Stream
 from swaywatch_sim.structure import Structure
+from testkit import instrument_files
 from testkit.site import baseline_of
 
-DATED = ("dated.csv", "mseed", "txt")
-FORMATS = ("npy", "csv", "mat", "wav", *DATED)
+DATED = ("dated.csv", "mseed", "txt", "toa5.dat", "jsonl", "monitor.log")
+TABLES = ("csv", "rows.csv", "clocks.csv", "dicts.log", "xlsx", "parquet", "zip", "csv.gz")
+OURS = ("npy", "mat", "wav", *TABLES, *DATED)
+FORMATS = (*OURS, *(suffix[1:] for suffix in instrument_files.WRITERS))
 START_S = 1_800_000_000
+HEADER = "time,X (m/s^2),Y (m/s^2)"
+# What stands above the samples, and the form of each sample's lines.
+LINES = {
+    "csv": (f"{HEADER}\n", "{t},{x},{y}\n"),
+    "dated.csv": (f"{HEADER}\n", "{date},{x},{y}\n"),
+    "rows.csv": ("time,axis,value (m/s^2)\n", "{t},X,{x}\n{t},Y,{y}\n"),
+    "clocks.csv": ("time,X (m/s^2),time,Y (m/s^2)\n", "{t},{x},{t},{y}\n"),
+    "toa5.dat": ('"TOA5"\nTIMESTAMP,X,Y\nTS,m/s^2,m/s^2\n,Smp,Smp\n', '"{date}",{x},{y}\n'),
+    "dicts.log": ("Units: m/s^2\n", "{{'t': {t}, 'X': {x}, 'Y': {y}}}\n"),
+    "monitor.log": ("", "{date} -> X: {x}, Y: {y} m/s^2\n"),
+}
 MODEL_SETTINGS = Settings(20)
 STOREY_BLOCK_WINDOWS = 11
 MORE_SOURCES: list[dict[str, Any]] = [
@@ -145,15 +163,40 @@ def _saved(kind: str, healthy: bool) -> bytes:
             traces.add_data(source, column, "i", RATE_HZ, starttime_seconds=START_S)
         file.writelines(traces.generate(max_record_length=512, format_version=2))
     elif kind == "txt":
-        for second, rows in enumerate(np.split(counts, subjects.SECONDS)):
+        for second, rows in enumerate(np.split(counts, SECONDS)):
             file.writelines(line + b"\n" for line in datagrams(START_S + second, rows))
-    else:
+    elif kind == "parquet":
+        times_s = np.arange(len(samples)) / RATE_HZ
+        pl.DataFrame(np.c_[times_s, samples], HEADER.split(",")).write_parquet(file)
+    elif kind == "xlsx":
+        with xlsxwriter.Workbook(file) as book:
+            sheet = book.add_worksheet()
+            sheet.write_row(0, 0, HEADER.split(","))
+            for row, values in enumerate(samples.tolist()):
+                sheet.write_row(row + 1, 0, [row / RATE_HZ, *values])
+    elif kind == "zip":
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr("Accelerometer.csv", _saved("csv", healthy))
+            archive.writestr("Gyroscope.csv", "time,x,y\n0,1,2\n")
+    elif kind == "csv.gz":
+        file.write(gzip.compress(_saved("csv", healthy), mtime=0))
+    elif kind == "jsonl":
+        for second, (x, y) in enumerate(part.T.tolist() for part in np.split(samples, SECONDS)):
+            block = {"t": START_S + second, "unit": "m/s^2", "X": x, "Y": y}
+            file.write(json.dumps(block).encode() + b"\n")
+    elif kind in LINES:
+        top, line = LINES[kind]
         start = datetime.fromtimestamp(START_S, UTC)
-        file.write(b"time,X (m/s^2),Y (m/s^2)\n")
+        file.write(top.encode())
         for row, (x, y) in enumerate(samples):
-            time = row / RATE_HZ if kind == "csv" else start + timedelta(seconds=row / RATE_HZ)
-            text = time.isoformat(timespec="milliseconds") if isinstance(time, datetime) else time
-            file.write(f"{text},{x:.3e},{y:.3e}\n".encode())
+            date = (start + timedelta(seconds=row / RATE_HZ)).isoformat(timespec="milliseconds")
+            file.write(line.format(t=row / RATE_HZ, date=date, x=f"{x:.3e}", y=f"{y:.3e}").encode())
+    else:
+        with tempfile.TemporaryDirectory() as folder:
+            instrument_files.WRITERS[f".{kind}"](
+                path := Path(folder, f"a.{kind}"), samples, RATE_HZ
+            )
+            return path.read_bytes()
     return file.getvalue()
 
 
@@ -167,12 +210,22 @@ def datagrams(start_s: float, counts: np.ndarray) -> list[bytes]:
 def replay(kind: str, data: bytes, folder: Path) -> list[str]:
     path = folder / f"recording.{kind}"
     path.write_bytes(data)
-    inputs = ("X", "Y") if kind.endswith("csv") else (0, 1)
-    options: dict[str, Any] = {"path": str(path), "channels": subjects.entries(*inputs)}
+    options: dict[str, Any] = {"path": str(path)}
     options |= {"rate_hz": RATE_HZ} if kind == "npy" else {}
     options |= {"unit": "m/s^2"} if kind == "wav" else {}
     source = FileSource(options, subjects.CONTEXT)
-    return subjects.follow(subjects.CONFIG, [source], start_s=START_S if kind in DATED else 0)
+    if len(source.columns) == len(subjects.CHANNELS):  # some formats hold only one
+        options["channels"] = subjects.entries(*source.columns)
+        source = FileSource(options, subjects.CONTEXT)
+    start_s = START_S if kind in DATED else 0 if kind in OURS else _start_s(kind)
+    return subjects.follow(subjects.CONFIG, [source], start_s=start_s)
+
+
+@cache
+def _start_s(kind: str) -> float:
+    with tempfile.TemporaryDirectory() as folder:
+        (path := Path(folder, f"a.{kind}")).write_bytes(_saved(kind, True))
+        return FileSource({"path": str(path)}, subjects.CONTEXT).start_s or 0
 
 
 def recording(chance: Random, folder: Path) -> list[str]:
@@ -185,5 +238,6 @@ def recording(chance: Random, folder: Path) -> list[str]:
 def check_unspoiled(folder: Path) -> None:
     """Without this, a seed that is refused anyway would pass every case."""
     for kind in FORMATS:
-        assert replay(kind, _saved(kind, True), folder) == ["normal"], kind
-    _shipped()
+        states = replay(kind, _saved(kind, True), folder)
+        assert states == ["normal"] or (states and kind not in OURS), kind
+        _saved(kind, False)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import xlsxwriter
 
 from benchmarks.fuzz import files, network
 from swaywatch import config, models
@@ -33,6 +34,21 @@ def _bomb() -> bytes:
     with zipfile.ZipFile(packed, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         archive.writestr("manifest.json", "{}")
         archive.writestr("arrays/a.npy", bytes(70 * 2**20))
+    return packed.getvalue()
+
+
+def _crowded() -> bytes:
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        for number in range(20_000):
+            archive.writestr(f"{number}.csv", "1")
+    return packed.getvalue()
+
+
+def _far_cell() -> bytes:
+    with xlsxwriter.Workbook(packed := io.BytesIO()) as book:
+        sheet = book.add_worksheet()
+        sheet.write("A1", 1)
+        sheet.write("XFD1048576", 1)
     return packed.getvalue()
 
 
@@ -67,6 +83,10 @@ CASES: dict[str, Callable[[Path], object]] = {
     "a WAV file that claims 2 GHz": lambda f: files.replay("wav", _wav(2 * 10**9), f),
     "a CSV line of 50 MB": lambda f: files.replay("csv", b"1," * 25_000_000, f),
     "a CSV cell of 50 MB": lambda f: files.replay("csv", b'X,Y\n"' + b"1" * 50_000_000, f),
+    "a JSON line of 50 MB": lambda f: files.replay("jsonl", b'{"x": [' + b"1," * 25_000_000, f),
+    "50,000 levels in a JSON line": lambda f: files.replay("jsonl", b'{"x": ' + DEEP, f),
+    "a zip of 20,000 files": lambda f: files.replay("zip", _crowded(), f),
+    "a workbook with a cell at XFD1048576": lambda f: files.replay("xlsx", _far_cell(), f),
     "64 datagrams of 32 kB": lambda _: network.hear_shake(
         lambda *_: b"{'ENE', 1, " + b"1," * 16_000
     ),

@@ -2,6 +2,9 @@ import os
 import signal
 import subprocess
 import sys
+from functools import partial
+
+import pytest
 
 from benchmarks.fuzz import __main__ as fuzz
 from swaywatch.errors import InputError
@@ -16,10 +19,19 @@ def test_mutated_and_oversized_input_gives_no_traceback_hang_or_normal():
     assert reported == [*fuzz.TARGETS, "oversized"]
 
 
-def test_the_cases_that_once_gave_a_traceback_no_longer_do(tmp_path):
-    # A carriage return in a quoted row, a miniSEED name that is no text, an NPY header of 4 GB.
-    cases = [fuzz.seeded("recording", f"0:recording:{number}") for number in (140, 320, 448)]
-    assert all(each.kind in fuzz.SOUND for each in fuzz.outcomes(cases, tmp_path))
+@pytest.mark.parametrize(
+    ("kind", "data"),
+    [
+        ("csv", b'time,X,Y\n0,"1\r2",3\n0.04,1,2\n'),
+        ("csv", b"time,X,Y\n\xff\xfe0,1,2\n0.04,1,2\n"),
+        ("mseed", b"000001D \xff\xfe" + bytes(502)),
+        ("npy", b"\x93NUMPY\x02\x00\xff\xff\xff\xff{"),
+    ],
+    ids=["a carriage return in quotes", "a late byte-order mark", "no name", "a header of 4 GB"],
+)
+def test_the_inputs_that_once_gave_a_traceback_no_longer_do(tmp_path, kind, data):
+    case = partial(fuzz.files.replay, kind, data)
+    assert fuzz.attempt(case, tmp_path).kind in fuzz.SOUND
 
 
 def test_the_harness_tells_each_kind_of_fault(tmp_path, monkeypatch):

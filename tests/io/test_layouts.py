@@ -16,7 +16,7 @@ from scipy.io import savemat
 
 import swaywatch
 from swaywatch.api.read import read_each
-from swaywatch.errors import InputError
+from swaywatch.errors import InputError, SwaywatchError
 from swaywatch.io.recording import Recording
 
 ROWS, RATE_HZ, T0 = 1200, 50, 1_773_489_600
@@ -91,6 +91,9 @@ TIMED = {
     "a count above the samples": lines("  {t}  {x}  {y}  {z}", " 1200  0.02  1  1"),
     "a month's name": lines("14 Mar 2026 {clock},{x},{y},{z}", "time,x,y,z"),
     "every cell in quotes": lines('"2026-03-14 {clock}","{x}","{y}","{z}"', '"time","x","y","z"'),
+    "seconds and nanoseconds": lines("{second},{part}000000,{x},{y},{z}", "stamp.secs,stamp.nsecs,x,y,z"),
+    "spaces above tabs": lines("{t}\t{x}\t{y}\t{z}", "Time[s] X[m/s2] Y[m/s2] Z[m/s2]"),
+    "a time step": lines("{x},{y},{z}", "SAMPLING_INTERVAL_S: 0.020\nx,y,z"),
     "padded cells": lines("{t} , {x} , {y} , {z} ", "time , x , y , z"),
     "a stray quote": lines('{t},{x},{y},{z},pipe 5"', "time,x,y,z,note"),
     "TOA5": lines('"2026-03-14 {clock}",{n},12.{noise},{x},{y},{z},21', TOA5),
@@ -106,6 +109,7 @@ TIMED = {
     "a line for each sensor": lines('{{"ms": {ms}, "acc": [{x}, {y}, {z}]}}\n{{"ms": {ms}, "gyro": [0, 1, 2]}}'),
     "mosquitto_sub": lines('site/roof {{"time": "2026-03-14T{clock}Z", "x": "{x}", "y": {y}, "z": {z}}}'),
     "JSON blocks": blocks(lambda t, part: dict(zip("xyz", part.T.tolist(), strict=True), t=T0 + t)),
+    "a device's time": blocks(lambda t, part: {"device_t": T0 + t, "cloud_t": T0 + t * 1.001, "a": part.tolist()}),
     "JSON blocks with a rate": blocks(lambda _, part: {"fs": 50, "samples": part.tolist()}),
     "one JSON array": json.dumps([{"time": t, "a": row} for t, row in zip(TIMES.tolist(), XYZ.tolist(), strict=True)], indent=1),
     "one JSON object": json.dumps({"sample_rate": 50, **dict(zip("xyz", XYZ.T.tolist(), strict=True))}),
@@ -119,6 +123,7 @@ UNTIMED = {
     "a line for each axis": lines("X = {x}\nY = {y}\nZ = {z}"),
     "values after one name": lines("Accel: {x}, {y}, {z}  Gyro: {noise}, 0, 1"),
     "keys with no quotes": lines("{{x: {x}, y: {y}, z: {z}}}", "\0\0\xff"),
+    "a log's prefix": lines("I ({ms}) mpu: acce_x:{x}, acce_y:{y}, acce_z:{z}"),
     "tuples": lines("({x}, {y}, {z})"),
     "dicts": lines("{{'x': {x}, 'y': np.float64({y}), 'z': {z}, 'ok': True, 'note': None}}"),
     "from PowerShell": lines("x={x} y={y} z={z}").encode("utf-16"),
@@ -274,10 +279,12 @@ def test_the_layout_can_be_stated_where_the_values_do_not_show_it(opened):
         ("a.csv", lines("{t}", "Timestamp,X,Y,Z"), "empty: 'X', 'Y', 'Z'"),
         ("a.csv", lines("{t},{x},{y}", "time,EHZ,geophone"), "a velocity"),
         ("a.csv", lines("{t},{x},{y}", "time,Vbat,Bx"), "a voltage.*a magnetic field"),
+        ("a.csv", lines("{t},{x}", "Units: mm/s\ntime,roof"), "in mm/s"),
+        ("a.csv", lines("{t},1e-{noise}"), "like a spectrum"),
         ("Gyroscope.csv", lines("{t},{x},{y},{z}", "time,x,y,z"), "says gyroscope"),
         ("Gravity.csv", lines("{t},{x},{y},{z}", "time,x,y,z"), "says gravity"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_what_is_no_acceleration_is_refused_as_that(opened, name, content, cause):
     with pytest.raises(InputError, match=cause):
@@ -353,6 +360,13 @@ def test_a_workbook_without_its_library_names_the_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     with pytest.raises(InputError, match=r"\[formats\]"):
         swaywatch.read(write_workbook(tmp_path / "a.xlsx", {"Data": SHEET[:9]}))
+
+
+def test_a_forked_process_is_refused_and_does_not_hang(opened, monkeypatch):
+    opened(TIMED["one device"])
+    monkeypatch.setattr("os.getpid", lambda: -1)
+    with pytest.raises(SwaywatchError, match="spawn"):
+        opened(TIMED["one device"])
 
 
 def test_text_that_a_logger_names_xls_is_text(opened):

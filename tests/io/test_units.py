@@ -49,6 +49,8 @@ def info(*arguments):
         ("time,X (40g),Y (±40 g),Z [40G]", UPRIGHT / G, "g"),
         ("time,X (40g) [mg],Y (40g) [mg],Z (40g) [mg]", QUAKE * 1000 / G, "mg"),
         ("time,x (3.9 ug),y (3.9 ug),z (3.9 ug)", QUAKE / G / 3.9e-6, "3.9 ug"),
+        ("time,a(1) (g),a(2) (g),a(3) (g)", QUAKE / G, "g"),
+        ("#AmplitudeUnit: gal(cm/s/s)\ntime,x,y,z", QUAKE * 100, "gal"),
         ("Units: g\ntime,x,y,z", QUAKE / G, "g"),
         ("# Acceleration in units of cm/s².\ntime,x,y,z", QUAKE * 100, "cm/s2"),
         ("time,x,y,z", QUAKE, None),
@@ -60,7 +62,7 @@ def info(*arguments):
         ("time,x (m/s^2),y (m/s^2),z (m/s^2)", UPRIGHT / G, None),
         ("time,roof", QUAKE[:, :1] + 1, None),
     ],
-    ids=range(21),
+    ids=range(23),
 )
 def test_info_gives_the_unit_and_the_peak_or_neither(saved, header, values, unit):
     (found,) = info(saved(header, values))

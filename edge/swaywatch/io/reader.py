@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 import numpy as np
 
-from swaywatch.errors import InputError
+from swaywatch.errors import InputError, SwaywatchError
 from swaywatch.io.channels import Input
 from swaywatch.io.table.options import TableLayout
 
@@ -103,16 +103,17 @@ def library_errors(path: Path | str, format_name: str) -> Iterator[None]:
     """Around the import and the calls of a format's library, which may be missing or fail."""
     try:
         yield
-    except (InputError, MemoryError):
+    except (SwaywatchError, KeyboardInterrupt, SystemExit, GeneratorExit):
         raise
     except ModuleNotFoundError as error:
         raise InputError(
             f"{path}: reading {format_name} needs the `formats` extra ({error.name} is missing). "
             'In a clone of swaywatch, run: pip install ".[formats]"'
         ) from error
-    except Exception as error:  # libraries raise many kinds on a damaged file
+    except BaseException as error:  # of many kinds, and a panic in Rust is no Exception
+        cause = str(error)[:200] or type(error).__name__
         raise InputError(
-            f"{path}: not a valid {format_name} file ({str(error)[:200]}). Export it again."
+            f"{path}: not a valid {format_name} file ({cause}). Export it again."
         ) from error
 
 

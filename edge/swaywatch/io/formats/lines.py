@@ -32,7 +32,8 @@ _VALUE = re.compile(
 _LABELLED = r"(?![^:=]*\b\d\d?:\d\d)\"?[^\W\d][\w /^()\[\]]{0,40}[:=]\s*[-+]?\d"
 _PRINTED = re.compile(
     rf"\s*(\[?{_STAMP}(\]|\s*-?>) |[(\[]\s*-?\d[^a-df-z]*[)\]]\s*$|.{{0,80}}\{{\s*([\"']|\w+:)"
-    rf"|(\[?{_STAMP}\W+)?([^\W\d][\w ]{{0,40}}:\s+)?{_LABELLED}|\d+\W+(\w+:\s+)?{_LABELLED}.*[:=])"
+    rf"|(\[?{_STAMP}\W+)?([^\W\d][\w ]{{0,40}}:\s+)?{_LABELLED}"
+    rf"|.{{0,40}}\b{_LABELLED}[\d.]*\W+{_LABELLED})"
 )
 _JSON = re.compile(r"\s*\[?\s*\{\s*[\"']")
 _PYTHON = {"'": '"', "(": "[", ")": "]", "None": "null", "True": "true", "False": "false"}
@@ -217,6 +218,7 @@ def _names(gaps: tuple[str, ...], stamped: bool) -> list[str]:
         unit = unit if unit and headings.is_unit(unit[1]) else None
         found_units.append(unit[1].strip("()[]") if unit else "")
         label = re.sub(r"^[\W_]+|[^\w)\]²]+$", "", gap[unit.end() if unit else 0 :])
+        label = re.sub(r".*:\s+(?=\w{3})", "", label)  # a log's tag, but not `Gyro: X`
         labels.append(" ".join(re.sub(r"[:=|,;]", " ", label).split()))
 
     # Values that share a stem are a sensor's axes, and share its unit too.

@@ -9,7 +9,7 @@ import numpy as np
 from swaywatch.errors import InputError
 from swaywatch.io.reader import HEAD_ROWS, FileFormat, Hints, Reader, library_errors
 from swaywatch.io.table import dates
-from swaywatch.io.table.cells import to_numbers
+from swaywatch.io.table.cells import claim_parser, to_numbers
 from swaywatch.io.table.layout import mostly
 from swaywatch.io.table.shapes import reader_of
 from swaywatch.io.table.table import Rows, Table
@@ -20,7 +20,7 @@ SLICE_VALUES = 2**20
 def _open(paths: Sequence[Path], hints: Hints) -> Reader:
     import polars as pl
 
-    path = paths[0]
+    claim_parser(str(path := paths[0]))
     with library_errors(path, "Parquet"):
         frame = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         schema, rows = frame.collect_schema(), frame.select(pl.len()).collect().item()

@@ -201,8 +201,9 @@ def encoding_of(start: bytes) -> str:
     from charset_normalizer import from_bytes
 
     line = b"".join(start.lstrip(bytes(range(128))).splitlines()[:1])
-    fitting = from_bytes(line, cp_isolation=[*ENCODINGS], threshold=math.inf)
-    return next(name for name in ENCODINGS if name in [one.encoding for one in fitting])
+    possible = [name for name in ENCODINGS if name != "utf_16" or start.startswith(line)]
+    fitting = from_bytes(line, cp_isolation=possible, threshold=math.inf)
+    return next(name for name in possible if name in [one.encoding for one in fitting])
 
 
 def open_rows(

@@ -1,6 +1,10 @@
-"""Turns the lines of a text table into numbers. Polars parses them, and we explain the rest."""
+"""Turns the lines of a text table into numbers. Polars parses them, and we explain the rest.
+
+Of numpy, pyarrow and Polars, only Polars parses as fast as pandas. It is imported when used.
+"""
 
 import math
+import os
 import warnings
 import zlib
 from collections.abc import Mapping, Sequence
@@ -9,7 +13,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from swaywatch.errors import InputError
+from swaywatch.errors import InputError, SwaywatchError
 from swaywatch.io.reader import DateOrder
 from swaywatch.io.table import dates
 from swaywatch.io.table.layout import is_data, is_missing, split_line
@@ -18,6 +22,18 @@ if TYPE_CHECKING:
     import polars as pl
 
 MAX_LABELS = 4096
+
+_parser_pids: set[int] = set()
+
+
+def claim_parser(name: str) -> None:
+    """Polars' threads do not survive a fork, and a child would wait for them for ever."""
+    if _parser_pids - {os.getpid()}:
+        raise SwaywatchError(
+            f"{name}: a process that was forked after a table was read cannot read one. Call "
+            'multiprocessing.set_start_method("spawn") first.'
+        )
+    _parser_pids.add(os.getpid())
 
 
 @dataclass(slots=True)
@@ -63,6 +79,7 @@ class CellParser:
         """A row for each line, and the rows that need a closer look."""
         import polars as pl
 
+        claim_parser(self.name)
         texts = self.words.union(self.orders)
         schema = {str(n): pl.String if n in texts else pl.Float64 for n in range(len(self.titles))}
         tidy = self._tidy(block)

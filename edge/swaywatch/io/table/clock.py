@@ -89,8 +89,8 @@ def clock_columns(table: Table, hints: Hints) -> list[int]:
 def _keeps_time(heading: Heading, values: np.ndarray) -> bool:
     steps = np.diff(values)
     rises, falls = int((steps > 0).sum()), int((steps < 0).sum())
-    if heading.words == "t" and heading.unit is None:  # it may as well be a temperature
-        return is_ramp(values) or (rises > 2 and not falls and not np.ptp(steps[steps > 0]) > 0.1)
+    if heading.words.split()[-1:] == ["t"] and heading.unit is None:  # it may be a temperature
+        return is_ramp(values) or bool(not falls and rises > 2 and np.ptp(values) > 2)
     swings = min(rises, falls) > max(3, (rises + falls) / 4)
     swings = swings and abs(values[-1] - values[0]) < 0.9 * np.ptp(values)
     return heading.words in PLAINLY_TIME or not swings

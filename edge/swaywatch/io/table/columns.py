@@ -37,12 +37,12 @@ _OTHERS = {
     "a magnetic field": r"m[xyz]|b[xyz]|mag|magn|magnet\w*|compass",
     "a velocity": r"vel|velocity|speed|geophone|seismometer|v[xyz]|[ehbs]h[enz]",
     "a displacement": r"disp|displ|displacement|lvdt|deflection",
-    "a voltage": r"v?batt?\w*(?<!bath)(?<!bathroom)|volt\w*|vcc|vdd|vin|supply",
+    "a voltage": r"v?batt?\w*(?<!bath)(?<!bathroom)|volt\w*|vcc|vdd|v ?in|supply",
     "a spectrum": r"psd|asd|fft|spectrum",
     "a counter or a label": r"counter|index|idx|id|seq|sequence|packet|record|row|status|flag"
     r"|marker|label|unnamed|^(no|samples?|count)$",
     "another quantity": r"pressure|humidity|rh|wind|rain|lat|latitude|lon|longitude|altitude"
-    r"|accuracy|rssi|lux|force|^(dt|delta t|interval)$",
+    r"|accuracy|covariance|rssi|lux|force|^(dt|delta t|interval)$",
 }
 _OTHER = {why: re.compile(rf"\b({words})\b") for why, words in _OTHERS.items()}
 # Phone apps name a file for its sensor, and head its columns x, y and z whatever they hold.
@@ -76,14 +76,20 @@ def describe(table: Table, clocks: Collection[int]) -> tuple[Input, ...]:
         found = [raw if raw.default else replace(raw, default=True, why="") for raw in found]
     # A plain name such as `roof` is acceleration, unless other columns say that they are.
     why = f"the file's name says {sensor}" if (sensor := other_sensor(table.name)) else ""
+    stated = _stated_units(table, headings)
+    if not any(map(units.parse, stated)):
+        others = (
+            one for one in stated if "/" in one and OTHER_UNITS.fullmatch(units.simplify(one))
+        )
+        why = next((f"in {one}" for one in others), why)
     if says_acceleration(found) or not table.plain:
         why = "other columns are headed as acceleration"
     for column, raw in enumerate(found):
         if not (raw.kind or raw.why):
             # An array's column is a channel, even if a dead one.
-            own = why or ("empty" if table.unit and not len(table.values(column)) else "")
+            empty = table.unit and not len(table.values(column))
+            own = "empty" if empty and not (why and raw.heading) else why
             found[column] = replace(raw, kind=None if own else "acceleration", why=own)
-    stated = _stated_units(table, headings)
     found = [raw if raw.unit or raw.clock else _with_unit(raw, stated, table) for raw in found]
     names = [raw.name for raw in found if raw.kind]
     return tuple(
@@ -129,6 +135,12 @@ def _unmeasured(table: Table, column: int, words: str) -> str:
     # A few readings of strain may rise evenly by chance. Hundreds are a count or a time.
     if is_ramp(values) and (len(values) >= ENOUGH_ROWS or np.median(np.diff(values)) == 1):
         return "a counter or a label"
+    if len(values) >= ENOUGH_ROWS and table.unit:
+        if np.ptp(values) and (np.diff(values) >= 0).all():
+            return "a counter or a label"
+        # Counts above zero swing about their middle. These pile up at zero.
+        if 0 <= 10 * values.min() < np.median(values) < values.mean() / 1.1:
+            return "never negative, like a spectrum or a magnitude"
     if (KEY.fullmatch(words) or RATE.fullmatch(words)) and setting(table, column):
         return "a setting"
     return ""

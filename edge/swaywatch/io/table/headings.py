@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from swaywatch.io import units
 from swaywatch.quantities import QUANTITIES
 
+MAX_HEADING = 200
 _SECONDS = {
     "s sec secs second seconds": 1.0,
     "ms msec millis millisecond milliseconds": 1e-3,
@@ -21,12 +22,12 @@ SECONDS = {word: seconds for words, seconds in _SECONDS.items() for word in word
 UNCALIBRATED = ("count", "counts", "lsb", "raw", "adc", "v", "volt", "volts", "mv", "mvolts")
 OTHER_UNITS = re.compile(
     r"(m|cm|mm|um|nm|in|ft|deg|rad)(/s(ec)?2?)?|dps|[mun]t|gauss|[hkm]?pa|m?bar|%rh|k?n|k?hz|db"
-    r"|rpm|lu?x|m?a|.*/(sqrt|√)?\(?hz\)?"
+    r"|rpm|lu?x|m?a|degrees|.*/(sqrt|√)?\(?hz\)?"
 )
 
 _TIME = re.compile(
     r"\b(\w*time(stamp)?s?|date|epoch|elapsed|utc|zeit|tempo|temps|tiempo|datum)\b"
-    r"|^(t|ts)$|\b(millis|micros)\b"
+    r"|\b(t|ts|stamp|[mun]?secs?|nanosec)$|\b(millis|micros)\b"
 )
 NAMES = {kind: re.compile(quantity.heading) for kind, quantity in QUANTITIES.items()}
 # A sensor's full scale, as in `X (40g)` or `X ±2 g`. A count is never as large.
@@ -42,7 +43,7 @@ GARBLED_UNIT = re.compile(
          ) (?![^\W_])""",
     re.VERBOSE,
 )
-_BRACKETS = re.compile(r"(.*?)[\s_]*[(\[{]([^()\[\]{}]*)[)\]}]\s*(.*)")
+_BRACKETS = re.compile(r"[\s_]?[(\[{]([^()\[\]{}]*)[)\]}]")
 _BEFORE_UNIT = re.compile(
     r"\s+in\s+|[\s_,/]+|(?=°[CF]$)|(?i:(?<=temp)|(?<=temperature))(?=[cfkCFK]$)"
 )
@@ -60,7 +61,7 @@ class Heading:
 
     @property
     def is_time(self) -> bool:
-        if units.parse(self.unit or "") or NAMES["acceleration"].search(self.words):
+        if units.parse(self.unit or "") or any(name.search(self.words) for name in NAMES.values()):
             return False
         timed = units.simplify(self.unit or "") in SECONDS or (
             self.words in SECONDS and len(self.words) > 1
@@ -95,17 +96,17 @@ def is_unit(text: str) -> bool:
 
 def split(text: str) -> Heading:
     """Find the unit in `roof (cm/s²)`, `roof [g]`, `roof / mg`, `roof_m_s2` or `tempF`."""
-    text = normalise(text).strip()
+    text = " ".join(normalise(text[:MAX_HEADING]).split())
     plainly_unit = (len(text) > 2 or text.startswith("°")) and text.casefold() not in SECONDS
     if is_unit(text) and plainly_unit and not NAMES["strain"].search(text.casefold()):
         return Heading(text, text, text)
-    if found := _BRACKETS.fullmatch(text):
-        name = f"{found[1]} {found[3]}".strip()
-        if _RANGE.fullmatch(found[2].strip()):
+    for found in reversed(list(_BRACKETS.finditer(text))):
+        name = f"{text[: found.start()]} {text[found.end() :].strip()}".strip()
+        if _RANGE.fullmatch(inside := found[1].strip()):
             rest = split(name)
             return Heading(text, rest.name or text, rest.unit)
-        if is_unit(found[2]) or _UNKNOWN_UNIT.search(found[2]):
-            return Heading(text, name or text, found[2].strip())
+        if is_unit(inside) or _UNKNOWN_UNIT.search(inside):
+            return Heading(text, name or text, inside)
     for gap in _BEFORE_UNIT.finditer(text):
         name, unit = text[: gap.start()], text[gap.end() :]
         plain = Heading(text, name, None)

@@ -15,10 +15,16 @@ SAMPLE_ROWS = 24
 NUMBER = re.compile(r"[-+−]?(\d+([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?")
 GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
 _MISSING = re.compile(r"|[-+]?(nan|inf(inity)?)|n/?a|null|none|-+|\?|#[a-z/0]+[!?]?", re.IGNORECASE)
+_INTERVAL = re.compile(
+    r"""\b(?: dt | time[ _]?step | sampl\w+?[ _]?(?:interval|period) ) [ _(\[]* (?P<before>[a-z]*)
+        [)\] ]* [:=,;\t]\s* (?P<number> \d*\.?\d+ (?:e-\d\d?)? ) (?![,.]?\d) \ ? (?P<after>[a-z]*)
+    """,
+    re.IGNORECASE | re.VERBOSE,
+)
 _UNITS = re.compile(
-    r"""(?: \bunits? (?:\ of\ \w+)?
+    r"""(?: units? (?:\ of\ \w+)?
           | \b(?:acceleration\w*|data|values) [\w ]*? \ in (?:\ units\ of)? )
-        [\s:=,;"(\[]+ (?P<unit> (?:\d*\.?\d+(?:e-?\d+)?\ ?)? [^\s,;")\]]+ )
+        [\s:=,;"(\[]+ (?P<unit> (?:\d*\.?\d+(?:e-?\d+)?\ ?)? [^\s,;"()\]]+ )
     """,
     re.IGNORECASE | re.VERBOSE,
 )
@@ -143,6 +149,12 @@ def header(above: Sequence[Row], width: int, trailing: bool) -> Row | None:
         # Campbell's TOA5 has the names, then the units, then how each value was processed.
         return _with_units(rows[-3], rows[-2])
     rows = [_uncommented(row, width) for row in rows[-2:]]
+    if rows and len(rows[-1]) == 1:
+        (line,) = rows[-1]
+        if len(words := split_line(line, None)) == width > 1:  # typed with spaces, above tabs
+            rows[-1] = words
+        elif line.endswith(":") or _UNITS.match(line):
+            return None
     # A column with no heading is a `trailing` separator's, or else an index or a date in front.
     rows = [row for row in rows if len(row) >= max(width - 1, 1)]
     rows = [row if len(row) >= width else [*row, ""] if trailing else ["", *row] for row in rows]
@@ -159,9 +171,13 @@ def header(above: Sequence[Row], width: int, trailing: bool) -> Row | None:
 
 def _with_units(names: Row, units: Row) -> Row:
     return [
-        f"{name} ({unit})" if headings.is_unit(unit) and not headings.split(name).unit else name
+        f"{name} ({unit})" if _may_be_unit(unit) and not headings.split(name).unit else name
         for name, unit in zip(names, units + [""] * len(names), strict=False)
     ]
+
+
+def _may_be_unit(cell: str) -> bool:
+    return headings.is_unit(cell) or ("/" in cell and not is_missing(cell))
 
 
 def stated_units(above: Sequence[str]) -> tuple[str, ...]:
@@ -171,11 +187,17 @@ def stated_units(above: Sequence[str]) -> tuple[str, ...]:
 
 
 def stated_rate(above: Sequence[str]) -> float | None:
-    """The rate in a line such as `Sample rate: 200 Hz`. `1,000` may be one or a thousand."""
+    """The rate in a line such as `Sample rate: 200 Hz` or `dt = 5 ms`. `1,000` is ambiguous."""
     for found in filter(None, map(_RATE.search, above)):
         if not GROUPED.fullmatch(found["number"]):
             kilo = found["heading"] or found["kilo"]
             return float(found["number"].replace(",", ".")) * (1000 if kilo else 1)
+    for found in filter(None, map(_INTERVAL.search, above)):
+        unit = (found["before"] or found["after"] or "").casefold()
+        if (step := float(found["number"])) and (
+            unit in headings.SECONDS or (not unit and step < 0.1)
+        ):
+            return 1 / step / headings.SECONDS[unit or "s"]
     return None
 
 

@@ -11,7 +11,7 @@ from swaywatch.io import units
 from swaywatch.io.reader import MAX_COLUMNS, Hints, NotAcceleration, Reader
 from swaywatch.io.table.clock import clock_columns
 from swaywatch.io.table.columns import describe, says_acceleration
-from swaywatch.io.table.headings import GARBLED_UNIT, split
+from swaywatch.io.table.headings import GARBLED_UNIT, normalise, split
 from swaywatch.io.table.reader import TableReader
 from swaywatch.io.table.sensors import by_sensor
 from swaywatch.io.table.table import Rows, Table
@@ -26,7 +26,7 @@ def reader_of(table: Table, hints: Hints) -> Reader:
             f"{table.name}: {len(table.titles)} columns, but the limit is {MAX_COLUMNS}. "
             "If each line is a channel, say so with --layout rows."
         )
-    if garbled := next(filter(GARBLED_UNIT.search, table.titles), None):
+    if garbled := next(filter(GARBLED_UNIT.search, map(normalise, table.titles)), None):
         raise InputError(
             f"{table.name}: the unit in the heading {garbled!r} is garbled. Save the file as "
             "UTF-8, or spell the unit in plain letters, such as degF, ug or m/s^2."
