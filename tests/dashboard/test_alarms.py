@@ -116,7 +116,7 @@ def test_drift_is_the_one_nearest_to_its_limit(bench):
     ]
     bench.event("a", 1, drifts=drifts)
     assert bench.node("a").drift.ratio == 0.004
-    assert rows(export.log(bench.fleet.store.entries(0)))[0]["drift"] == "0.004"
+    assert rows(export.log(bench.fleet.store.entries(0), []))[0]["drift"] == "0.004"
 
 
 def test_red_placard_outlives_a_new_card_and_close_until_a_later_placard(bench):
@@ -213,7 +213,7 @@ def test_csv_files_hold_the_grade_its_uncertainty_and_the_placard(bench):
     bench.wait(60)
     bench.state("a", 1, "alarm", **placard("red", bench.now_s))
     (site,) = rows(export.fleet(listing(bench.fleet, {}).matching))
-    logged = rows(export.log(bench.fleet.store.entries(0)))[0]
+    logged = rows(export.log(bench.fleet.store.entries(0), []))[0]
     for row in (site, logged):
         names = ("grade", "p_moderate", "worst_drift", "worst_drift_low", "worst_drift_high")
         assert [row[name] for name in names] == ["moderate", "0.7", "0.013", "0.0078", "0.026"]

@@ -7,34 +7,17 @@ import pytest
 from playwright.sync_api import expect
 
 from swaywatch_dashboard.config import MapConfig, SiteConfig
+from swaywatch_dashboard.wording import when
 from testkit.broker import Broker, free_port, wait_for
 from testkit.city import end, placed, start
-from testkit.dashboard import chromium, publish, running
-from testkit.fleet import state
+from testkit.dashboard import publish, running
+from testkit.fleet import iso, placard, state
 
 expect.set_options(timeout=60_000)
 
 MARKUP = "'\"><img src=/planted>" + " Wide" * 40
 GRADES = ("complete", "extensive", None, "moderate", "slight", "none")
 BLOCKS = [f"b{number}" for number in range(1, 31)]
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def page(browser):
-    """A page that may not fail, nor ask anything of another host."""
-    page, troubles = browser.new_page(), []
-    page.on("pageerror", troubles.append)
-    page.on("console", lambda line: "Content Security" in line.text and troubles.append(line))
-    page.on("request", lambda it: "//127.0.0.1:" in it.url or troubles.append(it))
-    yield page
-    page.close()
-    assert troubles == []
 
 
 @pytest.fixture(scope="module")
@@ -136,6 +119,28 @@ def test_map_takes_tiles_from_the_given_address(broker, tmp_path, page):
         loaded = page.locator(".leaflet-tile-loaded").first
         expect(loaded).to_have_attribute("src", re.compile(rf"{origin}/16/\d+/\d+\.svg"))
         expect(page.locator(".leaflet-control-attribution")).to_contain_text("<b>The surveyors")
+
+
+def test_fleet_keeps_the_worst_through_aftershocks_and_dead_sensors(broker, tmp_path, page):
+    now_s = time.time()
+
+    def alarm(site, seq, frequency_hz):
+        modes = [{"frequency_hz": frequency_hz, "baseline_hz": 2}]
+        return state(site, seq, "alarm", since=iso(now_s - 9000), modes=modes)
+
+    messages = [
+        end("eighty", now_s - 9000 + 300 * n, peak=0.64, assessment=None) for n in range(22)
+    ]
+    messages[0] = end("eighty", now_s - 9000, peak=9.65, assessment=None)
+    messages += [alarm("forty", 1, 1.82), alarm("eighty", 1, 1.4), alarm("eighty", 2, None)]
+    messages += [alarm("inspected", 1, 1.0) | placard("red", now_s - 60)]
+    with running(broker, tmp_path) as dashboard:
+        publish(broker, messages)
+        wait_for(lambda: dashboard.fleet.counts["states"] + dashboard.fleet.counts["events"] == 26)
+        page.goto(dashboard.url)
+        expect(page.locator(".fleet tbody th a")).to_have_text(["eighty", "forty", "inspected"])
+        expect(page.locator("#site-eighty")).to_contain_text("30.0%")
+        expect(page.locator("#site-eighty .flags")).to_contain_text(when(now_s - 9000))
 
 
 def test_largest_words_never_reassure_about_what_is_not_heard(broker, tmp_path, page):

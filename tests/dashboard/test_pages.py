@@ -248,7 +248,9 @@ def test_pages_after_odd_values_in_any_field_still_render(bench, caplog, rounds=
                 assert reply.status == 200
                 assert "<img src=/planted" not in reply.text or "csv" in page
     bench.wait(600, step_s=200)
-    for page in ("/", "/fleet.csv", "/system"):
+    quake = f"/earthquakes/{fleet.earthquakes.sequences[0].id}"
+    lists = ("/map", "/earthquakes", "/api/v1/sites.geojson", "/api/v1/earthquakes")
+    for page in ("/", "/?q=a", "/fleet.csv", "/system", *lists, quake, f"{quake}/summary"):
         assert bench.get(page).status == 200
     assert "normal" not in {each.lead.condition for each in fleet.buildings()}
     assert not caplog.records

@@ -11,6 +11,7 @@ from swaywatch_dashboard.earthquakes.catalogue import ShockSequence
 from swaywatch_dashboard.earthquakes.shocks import SAME_SHOCK_S, FleetShock, SiteShaking
 from swaywatch_dashboard.fleet import status
 from swaywatch_dashboard.fleet.buildings import BuildingStatus
+from swaywatch_dashboard.fleet.contact import LAST_WORD_AFTER_SHAKING_S, absence
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.status import UNKNOWN_DAMAGE, NodeStatus
 from swaywatch_dashboard.fleet.tracker import gravest_placard
@@ -126,7 +127,7 @@ class EarthquakeImpact:
 def absent_buildings(fleet: Fleet) -> list[BuildingStatus]:
     with fleet.lock:
         moment = fleet.moment()
-        sites = {each.site for each in fleet.active() if status.absence(each, moment)}
+        sites = {each.site for each in fleet.active() if absence(each, moment)}
         sites.update(site for site in fleet.config.sites if site not in fleet.sites)
     return fleet.buildings(sites)
 
@@ -180,7 +181,7 @@ def _evidence(
 
 
 def _silence(absent: NodeStatus | None, shock: FleetShock) -> ShockEvidence:
-    if absent and (absent.heard_s or 0.0) <= shock.began_s + status.LAST_WORD_AFTER_SHAKING_S:
+    if absent and (absent.heard_s or 0.0) <= shock.began_s + LAST_WORD_AFTER_SHAKING_S:
         return ShockEvidence(UNKNOWN_DAMAGE, "silent", shock, None)
     return ShockEvidence(DOUBTFUL, "unrecorded", shock, None)
 

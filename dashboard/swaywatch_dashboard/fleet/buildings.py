@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from swaywatch.protocol.earthquake import Earthquake
 from swaywatch_dashboard.config import DashboardConfig
+from swaywatch_dashboard.fleet.contact import FleetMoment
 from swaywatch_dashboard.fleet.events import gravity
-from swaywatch_dashboard.fleet.status import FleetMoment, NodeStatus, node_status
+from swaywatch_dashboard.fleet.status import NodeStatus, node_status
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.sites import SiteConfig, priority
 

@@ -14,11 +14,12 @@ from swaywatch_dashboard.config import IDENTIFIER, DashboardConfig
 from swaywatch_dashboard.earthquakes.catalogue import EarthquakeCatalogue
 from swaywatch_dashboard.files.folder import FileFolder
 from swaywatch_dashboard.fleet.buildings import BuildingCache, BuildingStatus
+from swaywatch_dashboard.fleet.contact import FleetMoment, absence, listed
 from swaywatch_dashboard.fleet.decoding import Unreadable, read
 from swaywatch_dashboard.fleet.health import FleetHealth
 from swaywatch_dashboard.fleet.history import point_of
 from swaywatch_dashboard.fleet.links import LEAVES, Feed, FeedTrouble, Links
-from swaywatch_dashboard.fleet.status import FleetMoment, NodeStatus, absence, listed, node_status
+from swaywatch_dashboard.fleet.status import NodeStatus, node_status
 from swaywatch_dashboard.fleet.store import FleetStore, LogEntry, Note
 from swaywatch_dashboard.fleet.stream import Report
 from swaywatch_dashboard.fleet.tracker import NodeTracker

@@ -7,8 +7,8 @@ from swaywatch_dashboard.earthquakes import words
 from swaywatch_dashboard.earthquakes.catalogue import ShockSequence
 from swaywatch_dashboard.earthquakes.impact import EarthquakeImpact, absent_buildings, impact
 from swaywatch_dashboard.earthquakes.shocks import FleetShock
+from swaywatch_dashboard.fleet.contact import LAST_WORD_BEFORE_SHAKING_S
 from swaywatch_dashboard.fleet.fleet import Fleet
-from swaywatch_dashboard.fleet.status import LAST_WORD_BEFORE_SHAKING_S
 from swaywatch_dashboard.notify.notice import Notice
 from swaywatch_dashboard.notify.texts import new_notice, quoted
 from swaywatch_dashboard.wording import count, plain, when

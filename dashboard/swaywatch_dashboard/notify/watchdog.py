@@ -3,8 +3,9 @@
 from collections.abc import Hashable
 from dataclasses import replace
 
+from swaywatch_dashboard.fleet.contact import FleetMoment, absence
 from swaywatch_dashboard.fleet.fleet import Fleet
-from swaywatch_dashboard.fleet.status import FleetMoment, absence, node_status
+from swaywatch_dashboard.fleet.status import node_status
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.notify import texts
 from swaywatch_dashboard.notify.earthquakes import EarthquakeDigests

@@ -6,8 +6,8 @@ from typing import Any
 from swaywatch.protocol.orders import FINGERPRINT_LENGTH
 from swaywatch_dashboard import wording
 from swaywatch_dashboard.fleet import placards
+from swaywatch_dashboard.fleet.contact import absence
 from swaywatch_dashboard.fleet.fleet import Fleet
-from swaywatch_dashboard.fleet.status import absence
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.notify import texts
 from swaywatch_dashboard.people.acts import Act, Seen, SentOrder, is_graver

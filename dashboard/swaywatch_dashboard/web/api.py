@@ -12,7 +12,8 @@ from starlette.routing import Route
 from swaywatch.protocol.earthquake import Grade, Intensity, StoreyDrift
 from swaywatch.protocol.fields import Inspection, Placard
 from swaywatch_dashboard.earthquakes.impact import EarthquakeImpact, Outcome, SiteImpact
-from swaywatch_dashboard.fleet.status import Condition, posted_placard
+from swaywatch_dashboard.fleet.contact import Condition
+from swaywatch_dashboard.fleet.status import posted_placard
 from swaywatch_dashboard.web.access import visitor
 from swaywatch_dashboard.web.earthquake_pages import every_earthquake, named_earthquake
 from swaywatch_dashboard.web.listing import FleetRow, listing

@@ -11,9 +11,9 @@ from swaywatch.protocol.fields import Mode
 from swaywatch.protocol.messages import STATE_INTERVAL_S
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.history import MAX_MODES, Frequency, HistoryPoint, thinned
-from swaywatch_dashboard.fleet.status import NodeStatus, mode_drop, node_status
+from swaywatch_dashboard.fleet.status import NodeStatus, node_status
 from swaywatch_dashboard.fleet.store import DAY_S, HOUR_S
-from swaywatch_dashboard.fleet.stream import Report
+from swaywatch_dashboard.fleet.stream import Report, mode_drop
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.web.charts import BarChart, LineChart, Timeline, band_chart, line_chart
 from swaywatch_dashboard.web.elevation import Elevation, elevation

@@ -12,6 +12,7 @@ from swaywatch.protocol.earthquake import GRADES
 from swaywatch_dashboard import wording
 from swaywatch_dashboard.fleet import events, status
 from swaywatch_dashboard.fleet.fleet import Fleet
+from swaywatch_dashboard.fleet.stream import mode_drop
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.notify import texts
 from swaywatch_dashboard.people import acting
@@ -28,7 +29,7 @@ TEMPLATES = jinja2.Environment(
 TEMPLATES.filters.update(
     absence=texts.absence,
     assessed=wording.assessed,
-    drop=status.mode_drop,
+    drop=mode_drop,
     duration=wording.duration,
     governing=events.measured_drift,
     headline=wording.headline,
