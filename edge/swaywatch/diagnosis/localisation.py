@@ -80,6 +80,7 @@ class Localiser:
         *,
         changed: bool,
         changing: bool,
+        frosty: bool = False,
     ) -> Localisation:
         """`changed` and `changing` are the change detector's: a loss, and one not yet lasting."""
         memory = self._memory
@@ -87,7 +88,7 @@ class Localiser:
             self._bind(baseline)
         valid = {channel.name for channel in spectrum.channels} if spectrum else set()
         complete = spectrum if valid >= set(self.channel_names) else None
-        change = self._detect(complete) if complete else None
+        change = self._detect(complete, frosty) if complete else None
         reading = self._reading
         changed |= memory.found_loss or memory.inherited != 0
         changing |= bool(reading and reading.watch)
@@ -147,11 +148,11 @@ class Localiser:
             code = mismatch.code if isinstance(mismatch, Mismatch) else "model_damaged"
             self._fit = ModelFit(model.manifest.name, False, str(mismatch), reason_code=code)
 
-    def _detect(self, spectrum: Spectrum) -> Confirmed | None:
+    def _detect(self, spectrum: Spectrum, frosty: bool) -> Confirmed | None:
         memory = self._memory
         if self._storeys is None:
             return None
-        reading = self._reading = self._storeys.update(spectrum)
+        reading = self._reading = self._storeys.update(spectrum, frosty)
         memory.storey, memory.found_loss = self._storeys.memory, reading.changed
         if self._fit and self._fit.fits:
             self._fit = self._storeys.fit

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 FAST_LAG_S = 3600.0
 SLOW_LAG_S = 6 * 3600.0
+FREEZING_C = 0.5
 TEMPERATURE_HOLDS_S = 3 * 3600.0
 
 Lagged = tuple[float, float]

@@ -145,6 +145,7 @@ class VibrationDetector(Detector):
             self.baseline,
             changed=changed,
             changing=any(verdict.suspected is not None for verdict in verdicts),
+            frosty=known.weather.frosty(known.minute),
         )
         softened = any(change is None for change, _ in news)
         news.append((location.change, location.since_s or window.end_s))

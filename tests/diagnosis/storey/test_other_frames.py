@@ -8,7 +8,7 @@ import pytest
 from msgspec import structs
 
 from swaywatch import models
-from swaywatch.diagnosis.baseline import learn
+from swaywatch.diagnosis.baseline import Baseline, learn
 from swaywatch.diagnosis.detector import Settings
 from swaywatch.diagnosis.localisation import LocalisationMemory, Localiser
 from swaywatch.diagnosis.monitor import Monitor
@@ -174,3 +174,15 @@ def test_mixed_up_sensors_are_named_and_no_new_model_is_advised(order, reversed_
         with pytest.raises(Mismatch) as refusal:
             fit_to_baseline(drawings(SIX), baseline)
         assert refusal.value.code == "sensors_swapped"
+
+
+@pytest.mark.parametrize(
+    ("left", "frosty", "alarms"), [(0.86, True, False), (0.86, False, True), (0.6, True, True)]
+)
+def test_a_storey_that_thaws_before_the_others_is_only_watched(left, frosty, alarms):
+    model, baseline = learned(SIX)
+    pieces = tuple(structs.replace(piece, temperature_c=-5.0) for piece in baseline.pieces)
+    detector = StoreyDetector(model, Baseline(baseline.id, pieces, baseline.log_power))
+    for window in SIX.windows(100, 40, storeys={4: left}):
+        reading = detector.update(spectrum(window), frosty)
+    assert (reading.changed, reading.watch) == (alarms, not alarms)

@@ -22,6 +22,7 @@ from swaywatch.diagnosis.frequency.memory import ChangeMemory, Shaking, ShiftHis
 from swaywatch.diagnosis.frequency.orientation import TURNED_WINDOWS, Orientation
 from swaywatch.diagnosis.frequency.reference import ReferenceModes, choose_modes
 from swaywatch.diagnosis.frequency.tracking import HEARD, ModeTracker, Reading
+from swaywatch.diagnosis.temperature import FREEZING_C
 from swaywatch.dsp.peaks import log_power, signal_to_noise
 from swaywatch.dsp.spectra import Spectrum
 from swaywatch.signals import WINDOW_S, Channel
@@ -293,7 +294,7 @@ class FrequencyDetector:
             places = [0 if source is None else memory.places[source] for source in sources]
         if not self.relearning:
             known_c = (p.temperature_c for p in baseline.pieces if p.temperature_c is not None)
-            change.origin, change.frozen = origin, min(known_c, default=math.inf) < model.FREEZING_C
+            change.origin, change.frozen = origin, min(known_c, default=math.inf) < FREEZING_C
         views = len(reference.views)
         memory.fresh, memory.unheard = [max(memory.fresh, default=model.DAY)] * views, [0] * views
         memory.baseline, memory.reference, memory.places = baseline, reference, places

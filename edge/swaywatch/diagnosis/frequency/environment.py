@@ -32,9 +32,9 @@ class Environment(Struct):
         if air_c is None:
             return
         self.air = temperature.follow(self.air, 60 * minute, float(air_c))
-        if self.air and min(air_c, *self.air.lagged_c) < model.FREEZING_C:
+        if self.air and min(air_c, *self.air.lagged_c) < temperature.FREEZING_C:
             self.frost_minute = minute
-        if air_c > -2 * model.FREEZING_C:
+        if air_c > -2 * temperature.FREEZING_C:
             self.mild_minute = minute
 
     def frosty(self, minute: float) -> bool:

@@ -26,7 +26,7 @@ USUAL_SCATTER, LEAST_SCATTER = 0.012, 0.003
 SLOPES = np.array([0.0, 0.0, 0.0, -0.005, 0.0, 0.0])
 SLOPE_SPREADS = np.array([0.001, 0.0015, 0.02, 0.005, 0.002, 0.002])
 SLOPE_MINUTES = 365 * DAY  # in which they may change by that much
-FREEZING_C, FROST_MINUTES, MOST_FROST = 0.5, 2 * DAY, 0.12
+FROST_MINUTES, MOST_FROST = 2 * DAY, 0.12
 
 # Standard deviations that a step needs in any one minute, and that a fall needs when there is
 # cause to look: after shaking, after days unseen, or when it has lasted.

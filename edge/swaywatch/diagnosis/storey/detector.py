@@ -15,6 +15,7 @@ from swaywatch.diagnosis.course import Course, shown_by
 from swaywatch.diagnosis.storey.evidence import Evidence
 from swaywatch.diagnosis.storey.patterns import Mass, PatternTest
 from swaywatch.diagnosis.storey.reference import BLOCK_WINDOWS, UNSEEN, reference
+from swaywatch.diagnosis.temperature import FREEZING_C
 from swaywatch.dsp.spectra import Spectrum
 from swaywatch.models.model import Model
 from swaywatch.protocol.fields import Damage, ModelFit
@@ -121,6 +122,7 @@ class StoreyDetector:
             self._reference.slots.changing, 0, self._reference.slots.changing + 1
         )
         self.fit = self._fit()
+        self._frozen = baseline.temperature_c is not None and baseline.temperature_c < FREEZING_C
         self._recent: deque[Spectrum] = deque(maxlen=BLOCK_WINDOWS)
         self._open: WindowSum | None = None
         self._onset_s: float | None = None
@@ -134,7 +136,8 @@ class StoreyDetector:
         if not settled or (memory.since_s or 0) < since_s - 2 * late_s:
             self._onset_s = since_s
 
-    def update(self, spectrum: Spectrum) -> StoreyReading:
+    def update(self, spectrum: Spectrum, frosty: bool = False) -> StoreyReading:
+        """It is `frosty` while the thermometer says that walls and ground may be frozen."""
         spectrum = spectrum.select(self.channel_names)
         if (last := self._recent[-1] if self._recent else None) and (
             abs(spectrum.end_s - last.end_s) > LONGEST_PAUSE_S or spectrum.cells != last.cells
@@ -150,7 +153,7 @@ class StoreyDetector:
         self._open, windows = None, block.windows
         cross, weight = block.cross / windows, block.weight / windows
         evidence = self._reference.measure(cross, windows, weight, self._refits)
-        return self.weigh(evidence, block.start_s)
+        return self.weigh(evidence, block.start_s, frosty and self._frozen)
 
     def _since_onset(self, now_s: float) -> WindowSum | None:
         """Drop the pools that reach back before a suspected change, as they would understate it.
@@ -173,8 +176,11 @@ class StoreyDetector:
                 block = WindowSum.of(replace(spectrum), block)
         return block
 
-    def weigh(self, block: Evidence, start_s: float) -> StoreyReading:
-        """Take in the evidence of one block, which began at `start_s`."""
+    def weigh(self, block: Evidence, start_s: float, thawing: bool = False) -> StoreyReading:
+        """Take in the evidence of one block, which began at `start_s`.
+
+        While the frost of the baseline may be `thawing`, what that explains cannot last.
+        """
         memory, course, test = self.memory, self.memory.course, self._reference.test
         block = self._reference.apart(block)
         earlier: tuple[Pool | None, ...] = memory.pools or (None,) * len(KEEP)
@@ -187,6 +193,8 @@ class StoreyDetector:
         loaded = shown is not False and self._is_load(strongest, pooled[at])
         if loaded or (shown is not False and not self._agrees(block, strongest)):
             shown = False
+        if shown and thawing and test(pooled[at], self._reference.thawing).score < 1:
+            shown = None if course.signs else True
         alarm = course.observe(_SIGN, shown, BLOCK_WINDOWS, LASTING_MINUTES, start_s)
         sign = course.signs.get(_SIGN)
         # The block in which a change began is part healthy, so the pool starts with the next.

@@ -39,6 +39,8 @@ OCCUPANCY = 0.012
 # Weather does not act alike on each storey, on its columns and its beams, or on all of one kind or
 # direction. They differ by these shares of its effect.
 UNEVEN, UNEVEN_MEMBERS, UNEVEN_KINDS = 0.17, 0.05, 0.1
+# While a frozen building thaws and freezes, its storeys lag each other by this much.
+UNEVEN_THAW = 0.06
 # Heat may soften one kind alone, and then leaves no other trace.
 ANY_KIND = 0.022
 UNSEEN = 0.3
@@ -86,6 +88,7 @@ class Reference:
         storeys, wides = (covariance(size, [(g, 1.0) for g in each]) for each in (stiffness, wide))
         members = covariance(size, [(member, 1.0) for storey in stiffness for member in storey])
         self._uneven = UNEVEN**2 * storeys + UNEVEN_MEMBERS**2 * members + UNEVEN_KINDS**2 * wides
+        self.thawing = UNEVEN_THAW**2 * storeys
         people: list[tuple[np.ndarray | int, float]] = [(m, OCCUPANCY) for m in slots.mass]
         self._steady = covariance(size, [(0, ANY_UNIFORM), (slots.mass, OCCUPANCY), *people])
         self._steady += LOCAL**2 * (storeys + np.eye(size)) + ANY_KIND**2 * wides
