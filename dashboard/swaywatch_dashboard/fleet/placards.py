@@ -41,7 +41,7 @@ def seen(tracker: NodeTracker) -> Seen:
             gravest = max(_gravity(quake), quakes.get(quake.id, (0, 0, 0))[1:])
             quakes[quake.id] = (dated(quake.id, quake.time), *gravest)
     messages = [*reports[:1], *(each.message for each in felt)]
-    return Seen(tuple(filter(None, (each.command_mark for each in messages))), alarms, quakes)
+    return Seen(tuple(each.command_mark for each in messages if each.command_mark), alarms, quakes)
 
 
 def until(shown: Seen, visit_s: float) -> Seen:

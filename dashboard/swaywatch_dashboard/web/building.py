@@ -260,7 +260,7 @@ def _classes(report: Report | None, present: Report | None) -> dict[str, str]:
             classes[damage.label] = (
                 f"{damage.member}s{where} about {damage.stiffness_loss:.0%} less stiff"
             )
-        for label, text in each.model.classes.items() if each.model else ():
+        for label, text in each.model.classes.items() if each.model and each.model.classes else ():
             if text:
                 classes[label] = re.sub(r" -(\d+%)", r", \1 less stiff", text)
     return {"D0": "healthy"} | classes

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal
 
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 State = Literal["alarm", "unknown", "learning", "watch", "normal"]
 Cause = Literal["change", "storey", "drift", "sensor", "operator", "drill", "inspection"]
@@ -54,15 +54,16 @@ class Damage(Struct, frozen=True):
 class ModelFit(Struct, frozen=True):
     """Whether the model suits this building, and the smallest storey loss it would catch in 6 h.
 
-    `classes` says what the labels in this message stand for.
+    `classes` says what the labels in this message stand for. A routine state must stay small, so
+    it and `reason_code` are left out when there is nothing to explain.
     """
 
     name: str
     fits: bool | None
     reason: str | None = None
     detectable_loss: float | None = None
-    reason_code: str | None = None
-    classes: dict[str, str] = {}
+    reason_code: str | UnsetType | None = UNSET
+    classes: dict[str, str] | UnsetType = UNSET
 
 
 class Bands(Struct, frozen=True):

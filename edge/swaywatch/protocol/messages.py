@@ -65,8 +65,8 @@ class Envelope(Struct, frozen=True, kw_only=True, tag_field="type"):
     time: datetime
     clock_ok: bool = True
     version: str | None = None
-    command_key: str | None = None
-    command_mark: str | None = None
+    command_key: str | UnsetType = UNSET
+    command_mark: str | UnsetType = UNSET
 
 
 class Verdict(Envelope, frozen=True, kw_only=True):

@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Any, TypeVar
 
 import numpy as np
-from msgspec import Struct, structs
+from msgspec import UNSET, Struct, structs
 
 from swaywatch.config import Config
 from swaywatch.diagnosis.detector import Period
@@ -49,7 +49,7 @@ def rounded(value: T, digits: int = DIGITS) -> T:
 
 
 def envelope(config: Config) -> dict[str, Any]:
-    unnumbered = {"stream": "", "seq": 0, "command_key": None, "command_mark": None}
+    unnumbered = {"stream": "", "seq": 0, "command_key": UNSET, "command_mark": UNSET}
     return {"site": config.site, "node": config.node, "version": VERSION, **unnumbered}
 
 
@@ -71,6 +71,9 @@ def verdict(diagnosis: Diagnosis) -> dict[str, Any]:
 def state(config: Config, diagnosis: Diagnosis, **observed: Any) -> StateMessage:
     """`observed` holds the fields that come from the window rather than from the diagnosis."""
     measures, period = diagnosis.measures, diagnosis.measures.baseline
+    model = measures.model
+    if model and diagnosis.state == "normal":
+        model = structs.replace(model, classes=UNSET)
     return StateMessage(
         **envelope(config),
         **verdict(diagnosis),
@@ -80,7 +83,7 @@ def state(config: Config, diagnosis: Diagnosis, **observed: Any) -> StateMessage
         coverage=measures.coverage,
         damage=rounded(measures.damage, 3),
         opinions=measures.opinions,
-        model=rounded(measures.model, 3),
+        model=rounded(model, 3),
         bands=measures.bands and _bands(measures.bands),
         **observed,
     )
