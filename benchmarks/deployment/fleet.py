@@ -86,7 +86,7 @@ def upgrade_fleet(town: Town) -> None:
     wait_for(lambda: town.metric("node_info", "version") == dict.fromkeys(NODES, VERSION), "health")
     assert town.metric("node_disk_writable") == town.metric("node_up") == dict.fromkeys(NODES, 1)
     seq = status(town.roof)["seq"]
-    wait_for(lambda: (now := status(town.roof))["seq"] > seq and now["state"] == "learning", "roof")
+    wait_for(lambda: (now := status(town.roof))["seq"] > seq and now["quality"]["ok"], "roof")
     assert not any(town.metric("node_problems").values()), town.get("/system")
     assert town.metric("dashboard_messages_missing") == {"": 0}
 
@@ -102,9 +102,11 @@ def upload_records(town: Town) -> None:
 def send_commands(town: Town) -> None:
     """Enrolled again for the key, a running node takes a signed placard and a changed setting"""
     assert "is running" in steps.enrol(town.school, steps.invite(town.server, "simulated/pi-1"))
-    adding = "swaywatch people add Ann --role administrator --all-sites --password-file /dev/stdin"
+    adding = (
+        "swaywatch people add admin --role administrator --all-sites --password-file /dev/stdin"
+    )
     town.server.run(adding, typed=PASSWORD)
-    town.sign_in("Ann")
+    town.sign_in("admin")
     wait_for(lambda: status(town.school).get("command_key"), "a state with the key")
     wait_for(lambda: b'name="was"' in town.get("/buildings/simulated/settings"), "its settings")
     town.send("/buildings/simulated/inspect", placard="red", findings="Storey 1.")

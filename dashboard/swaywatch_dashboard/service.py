@@ -108,12 +108,16 @@ class Dashboard:
 def _collector(
     fleet: Fleet, feeds: list[Subscriber], mqtt: MqttConfig, stop: threading.Event
 ) -> Collector:
+    def follows(site: str, node: str) -> bool:
+        """A forwarder sends no states, and is known by its health alone."""
+        return any(node in known.get(site, ()) for known in (fleet.sites, fleet.health.sites))
+
     alerts = dict(zip(LEAVES, feeds, strict=True))["alerts"]
     return Collector(
         fleet.files,
         mqtt,
         stop,
-        follows=lambda site, node: node in fleet.sites.get(site, ()),
+        follows=follows,
         busy=lambda: alerts.busy,
         arrived=partial(recover_event, fleet),
     )

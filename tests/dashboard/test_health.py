@@ -143,7 +143,7 @@ def test_the_page_puts_what_needs_attention_first_and_finds_the_rest(bench):
 def test_a_visitor_gets_only_their_own_sites(bench):
     for site in ("mine", "theirs"):
         bench.state(site, 1), bench.state(site, 3), bench.send(health(site, bench.now_s))
-    found = metrics.computers(bench.fleet, Visitor("ann", {"mine": "viewer"}).sees)
+    found = metrics.computers(bench.fleet, Visitor("viewer-1", {"mine": "viewer"}).sees)
     assert [each.site for each in found] == ["mine"]
 
 
@@ -168,6 +168,7 @@ def test_a_real_node_and_its_forwarder_report_their_health(broker, tmp_path):
     with running(broker, tmp_path) as dashboard, judge.running(), forwarding(ground):
         wait_for(lambda: sum(bool(e.disk) for e in computers(dashboard.fleet).values()) == 2)
         wait_for(lambda: computers(dashboard.fleet)["ground"].faults)
+        wait_for(lambda: dashboard.fleet.files.backed_up_s("a", "ground"))
         found = computers(dashboard.fleet)
     assert [(e.role, e.version) for e in found.values()] == [
         ("node", VERSION),

@@ -85,7 +85,7 @@ def node_backup(bench, stream, baselines):
 
 def test_everything_comes_back_in_an_empty_folder(old, tmp_path):
     old.state("a", 1), old.event("a", 1, assessment=assessment("moderate")), old.alert("a", 1)
-    act = Person(old, name="Ann").inspect("a", "red")
+    act = Person(old, name="inspector-1").inspect("a", "red")
     old.fleet.people.keep_file("a", "photo", b"jpeg")
     keep(old, "a/pi/e1.mseed", b"record"), keep(old, "a/pi/.scratch")
     file = old.back_up(tmp_path / "b.zip")
@@ -102,7 +102,10 @@ def test_everything_comes_back_in_an_empty_folder(old, tmp_path):
         people = new.fleet.people
         assert people.standing["a"].id == act.id and people.file("a", "photo") == b"jpeg"
         assert people.store.public_key == old.fleet.people.store.public_key
-        assert people.accounts.find("Ann") and new.fleet.store.identity == old.fleet.store.identity
+        assert (
+            people.accounts.find("inspector-1")
+            and new.fleet.store.identity == old.fleet.store.identity
+        )
         assert [path.name for path in new.folder.glob("files/*/*/*")] == ["e1.mseed"]
         assert people.store.path.stat().st_mode & 0o077 == 0
 
@@ -111,16 +114,16 @@ def test_an_older_backup_undoes_nothing_that_has_happened_since(old, tmp_path):
     old.state("a", 1), old.state("b", 1), old.state("closed", 1, "alarm")
     old.now_s += 60
     old.state("closed", 1, stream="new-card")
-    add_account(old.fleet, "Gone", "viewer")
+    add_account(old.fleet, "viewer-1", "viewer")
     record = keep(old, "a/pi/e1.json", b"first")
     file = old.back_up(tmp_path / "b.zip")
 
     old.now_s += 60
     old.alert("a", 1), old.state("a", 2, "alarm"), old.state("b", 2), old.state("c", 1, "alarm")
     old.event("a", 1, assessment=assessment("extensive"))
-    old.fleet.close(old.fleet.sites["closed"]["pi"], "Ann", "Seen.")
-    Person(old, name="Ann").inspect("b", "red")
-    old.fleet.people.accounts.remove(old.fleet.people.accounts.find("Gone"))
+    old.fleet.close(old.fleet.sites["closed"]["pi"], "inspector-1", "Seen.")
+    Person(old, name="inspector-1").inspect("b", "red")
+    old.fleet.people.accounts.remove(old.fleet.people.accounts.find("viewer-1"))
     record.write_bytes(b"revised")
     before = old.conditions(), old.log("a"), old.points("a")
     assert before[0]["closed"] == "normal"
@@ -128,7 +131,7 @@ def test_an_older_backup_undoes_nothing_that_has_happened_since(old, tmp_path):
         old.restore(file)
         assert (old.conditions(), old.log("a"), old.points("a")) == before
         assert old.fleet.people.standing["b"].placard == "red"
-        assert [each.name for each in old.fleet.people.accounts.listed()] == ["Ann"]
+        assert [each.name for each in old.fleet.people.accounts.listed()] == ["inspector-1"]
         assert record.read_bytes() == b"revised" and len(old.fleet.earthquakes.sequences) == 1
 
 
@@ -137,8 +140,8 @@ def test_a_new_server_joins_what_it_has_heard_with_what_only_the_backup_knows(ol
         old.state(site, 1), old.state(site, 2)
     old.state("ended", 1, "alarm"), old.state("forgot", 1, "alarm")
     old.event("felt", 1, assessment=assessment("moderate"))
-    old.fleet.retire(old.fleet.sites["gone"]["pi"], "Ann", "Demolished.")
-    Person(old, name="Ann").inspect("a", "yellow")
+    old.fleet.retire(old.fleet.sites["gone"]["pi"], "inspector-1", "Demolished.")
+    Person(old, name="inspector-1").inspect("a", "yellow")
     good = node_backup(old, "s1", ["b1"])
     file = old.back_up(tmp_path / "b.zip")
 
@@ -146,7 +149,7 @@ def test_a_new_server_joins_what_it_has_heard_with_what_only_the_backup_knows(ol
     new.state("forgot", 1, "learning", stream="blank")
     new.alert("later", 1), new.state("later", 9, "alarm")
     new.send(state("gone", 2, time_s=old.now_s), retained=True)
-    Person(new, name="Bob").inspect("other", "red")
+    Person(new, name="inspector-2").inspect("other", "red")
     node_backup(new, "blank", [])
     new.restore(file)
 
@@ -158,7 +161,10 @@ def test_a_new_server_joins_what_it_has_heard_with_what_only_the_backup_knows(ol
         "a": "yellow",
         "other": "red",
     }
-    assert [each.name for each in new.fleet.people.accounts.listed()] == ["Ann", "Bob"]
+    assert [each.name for each in new.fleet.people.accounts.listed()] == [
+        "inspector-1",
+        "inspector-2",
+    ]
     assert new.fleet.people.store.public_key == old.fleet.people.store.public_key
     assert (new.points("later"), new.points("other"), len(new.log("later"))) == ([1, 2, 9], [1], 1)
     assert new.node("later").missing == 6
