@@ -20,7 +20,7 @@ from swaywatch_sim.stream import independent_windows
 from swaywatch_sim.structure import Structure
 from testkit.structures import ambient
 
-FIRST_SEED = 1000  # thresholds were chosen on seeds under 100
+FIRST_SEED = 100_000
 RUNS = 10
 WINDOWS = 40
 # Frequencies, seconds, rate, channels, damping, and noise over each mode's RMS.

@@ -27,7 +27,7 @@ class PyOma:
         python = self.environment / "bin" / "python"
         uv("venv", "--allow-existing", "--python", sys.executable, self.environment)
         uv("pip", "install", "--python", python, f"pyoma-2=={PYOMA_VERSION}")
-        self._window, self._log = folder / "window.npy", folder / "pyoma.log"
+        self._window, self._log = folder / "window.npz", folder / "pyoma.log"
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
                 [python, "-I", Path(__file__).with_name("pyoma_worker.py")],
@@ -41,14 +41,21 @@ class PyOma:
         self, samples: np.ndarray, rate_hz: float, decimation: int = 1
     ) -> tuple[float, list[float]]:
         """The CPU seconds that it took, and the frequencies that it found."""
+        cpu_s, found_hz, _ = self.survey([samples], rate_hz, decimation=decimation)
+        return cpu_s, found_hz.tolist()
+
+    def survey(
+        self, setups: list[np.ndarray], rate_hz: float, references: int = 0, decimation: int = 1
+    ) -> tuple[float, np.ndarray, np.ndarray]:
+        """The same with the shapes, of set-ups whose first columns are the `references`."""
         assert self.process.stdin and self.process.stdout
-        np.save(self._window, samples)
-        request = json.dumps([str(self._window), rate_hz, decimation])
+        np.savez(self._window, *setups)
+        request = json.dumps([str(self._window), rate_hz, references, decimation])
         print(request, file=self.process.stdin, flush=True)
         answer = self.process.stdout.readline()
         assert answer, self._log.read_text()[-2000:]
-        cpu_s, found = json.loads(answer)
-        return cpu_s, found
+        cpu_s, found_hz, real, imaginary = json.loads(answer)
+        return cpu_s, np.array(found_hz), np.array(real) + 1j * np.array(imaginary)
 
     def close(self) -> None:
         self.process.communicate()

@@ -22,7 +22,7 @@ _NAMES = {
     "io.reader": "ArrayReader Chunk FileFormat Hints Reader",
     "io.recording": "Recording",
     "modal.comparison": "SurveyComparison ModeChange",
-    "modal.identify": "ModeEstimate",
+    "modal.mode": "ModeEstimate",
     "modal.survey": "Survey",
     "protocol.messages": "AlertMessage EventMessage Message StateMessage",
     "signals": "Block Channel",
@@ -53,7 +53,7 @@ if TYPE_CHECKING:
     from swaywatch.io.recording import Recording as Recording
     from swaywatch.modal.comparison import ModeChange as ModeChange
     from swaywatch.modal.comparison import SurveyComparison as SurveyComparison
-    from swaywatch.modal.identify import ModeEstimate as ModeEstimate
+    from swaywatch.modal.mode import ModeEstimate as ModeEstimate
     from swaywatch.modal.survey import Survey as Survey
     from swaywatch.protocol.messages import AlertMessage as AlertMessage
     from swaywatch.protocol.messages import EventMessage as EventMessage

@@ -1,7 +1,9 @@
 """The figure that a result's `plot` draws on."""
 
+import base64
+import io
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from matplotlib.figure import Figure
@@ -19,6 +21,13 @@ def drawing(inches: tuple[float, float], path: FigurePath) -> Iterator[Figure]:
     else:
         yield (figure := Figure(inches, layout="constrained"))
         figure.savefig(path, dpi=120)
+
+
+def embedded(draw: Callable[[Figure], None], inches: tuple[float, float]) -> str:
+    """A picture as the address of an image that is inside its page."""
+    draw(figure := Figure(inches, layout="constrained"))
+    figure.savefig(png := io.BytesIO(), format="png", dpi=170)
+    return f"data:image/png;base64,{base64.b64encode(png.getvalue()).decode()}"
 
 
 def plain(text: str) -> str:

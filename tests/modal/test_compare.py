@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
+import swaywatch as api
 from swaywatch.cli import swaywatch
 from testkit.structures import ambient
 
@@ -86,6 +87,58 @@ def test_a_twisting_mode_that_one_survey_misses_is_not_paired_with_a_sway(agains
     assert against(after, before=before)["verdict"] == "unknown"
 
 
+def bump(hertz, channels, seed):
+    """A peak of a few decibels in the noise."""
+    shapes = [np.ones(channels) / np.sqrt(channels)]
+    return 0.052 * ambient(
+        [hertz], 1800, rate_hz=20, channels=channels, noise=0, shapes=shapes, seed=seed
+    )
+
+
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize(("scale", "verdict"), [(1, "unchanged"), (0.94, "changed")])
+@pytest.mark.parametrize("side", [0, 1])
+def test_a_weak_bump_is_neither_paired_with_a_mode_nor_missed(channels, scale, verdict, side):
+    records = [
+        ambient([4 * s], 1800, rate_hz=20, channels=channels, noise=0.3, seed=seed)
+        for seed, s in enumerate((1, scale))
+    ]
+    records[side] += bump(2.2, channels, 5)
+    surveys = [
+        api.modes(one, rate_hz=20, add_hz=[2.2] * (n == side)) for n, one in enumerate(records)
+    ]
+    assert surveys[side].modes[0].prominence < 2.5
+    found = api.compare(*surveys)
+    assert found.verdict == verdict
+    assert [one.change for one in found.changes] == [None, pytest.approx(scale - 1, abs=0.005)]
+
+
+def test_modes_that_cross_are_paired_by_their_shapes(against):
+    found = against(survey([1, 1.4 / 1.9, 1]))
+    pairs = [(round(one["before_hz"], 1), round(one["after_hz"], 1)) for one in found["modes"]]
+    assert (found["verdict"], pairs) == ("changed", [(1.5, 1.5), (1.9, 1.4), (4.8, 4.8)])
+
+
+def test_the_variation_of_a_long_survey_shows_its_drift():
+    hours = [survey(scale, seconds=1800, seed=n) for n, scale in enumerate((0.99, 1, 1.01, 1))]
+    drifting = api.modes(np.concatenate(hours), rate_hz=20)
+    found = api.compare(drifting, api.modes(survey(seconds=3600), rate_hz=20))
+    assert found.verdict == "unchanged"
+    assert found.changes[2].before_variation > 0.005 > 2 * found.changes[2].after_variation
+
+
+def test_a_frame_is_unchanged_until_its_columns_are_cut(shared_data):
+    records = [np.load(shared_data / "cut-columns" / f"{name}.npy") for name in ("intact", "cut")]
+    for record in records:
+        halves = [api.modes(one, rate_hz=200) for one in np.split(record, 2)]
+        assert {api.compare(*halves, weather=w).verdict for w in (None, 0)} == {"unchanged"}
+    found = api.compare(*records, rate_hz=200, weather=0)
+    assert found.verdict == "changed"
+    assert [one.change for one in found.changes[:3]] == pytest.approx(
+        [-0.011, -0.015, -0.009], abs=0.004
+    )
+
+
 def test_surveys_may_differ_in_rate_length_and_working_channels(against):
     after = survey(seconds=200, rate_hz=64)
     after[:, 0] = 0
@@ -119,9 +172,8 @@ def test_dates_and_temperatures_set_what_the_weather_explains(
 
 
 def test_the_report_is_one_file_with_plots_and_shows_names_as_text(tmp_path):
-    (folder := tmp_path / "<b>$x^$").mkdir()
-    np.save(folder / "1.npy", survey(seconds=150))
-    run(folder, folder / "*.npy", "--rate", 20, "--report", tmp_path / "report.html")
+    np.save(tmp_path / "<b>$x^$.npy", survey(seconds=150))
+    run(tmp_path, tmp_path / "*.npy", "--rate", 20, "--report", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert page.count('src="data:image/png') == 4
     assert "&lt;b&gt;" in page

@@ -131,6 +131,70 @@ def test_the_table_and_the_plot_show_the_modes(tmp_path):
     assert (tmp_path / "a.png").read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.parametrize("kind", ["white", "walk", "hum", "counter"])
+def test_a_loud_unrelated_column_takes_no_part_in_the_shapes(kind):
+    samples = ambient([2.5], 100, rate_hz=50, channels=3, shapes=[[0, 1, 0.5]])
+    noise = np.random.default_rng(3).normal(size=len(samples))
+    samples[:, 0] = {
+        "white": 3 * noise,
+        "walk": noise.cumsum(),
+        "hum": noise + 100 * np.sin(np.arange(len(noise))),
+        "counter": np.arange(len(noise)) % 256 + noise,
+    }[kind]
+    (mode,) = api.modes(samples, rate_hz=50).modes
+    assert mode.shape == pytest.approx([0, 1, 0.5], abs=0.03)
+
+
+@pytest.mark.parametrize("rate_hz", [250, 500, 4000])
+def test_a_mode_above_the_band_is_named_and_listed_if_it_is_the_only_one(rate_hz):
+    both = ambient([5, 105], 30, rate_hz=rate_hz, channels=2)
+    survey = api.modes(both, rate_hz=rate_hz)
+    assert [one.frequency_hz for one in survey.modes] == pytest.approx([5], rel=0.02)
+    assert (survey.band_hz[1], survey.above_band_hz) == (80, pytest.approx([105], rel=0.01))
+    assert len(api.modes(both, rate_hz=rate_hz, band_hz=(1, 200)).modes) == 2
+    alone = ambient([105], 30, rate_hz=rate_hz, channels=1)
+    assert frequencies(alone, rate_hz) == pytest.approx([105], rel=0.01)
+
+
+def test_a_user_sets_the_band_and_drops_and_adds_peaks(tmp_path):
+    samples = ambient([1.5, 3, 5, 7, 10], 300, rate_hz=25, damping=[0.02] * 3 + [0.001, 0.02])
+    np.save(tmp_path / "a.npy", samples)
+
+    def listed(*options):
+        found = run(tmp_path / "a.npy", "--rate", 25, *options)
+        return [(round(one["frequency_hz"], 1), one["origin"]) for one in found["modes"]], found
+
+    assert [hertz for hertz, _ in listed()[0]] == [1.5, 3, 5, 10]
+    modes, found = listed("--band", 2, 8, "--drop", 5.1, "--add", 7.05, "--add", 3)
+    assert modes == [(3, "ambient"), (7, "added")]
+    assert (found["tones_hz"], found["above_band_hz"]) == ([], pytest.approx([10], rel=0.01))
+    assert found["modes"][1]["damping"] < 0.003
+
+
+@pytest.mark.parametrize(
+    ("choice", "named"),
+    [
+        ({"band_hz": (5, 2)}, "--band"),
+        ({"band_hz": (1, float("nan"))}, "--band"),
+        ({"band_hz": (20, 30)}, "band"),
+        ({"add_hz": [-1]}, "--add"),
+        ({"add_hz": [40]}, "outside the band"),
+        ({"drop_hz": [5]}, "No mode to drop"),
+    ],
+)
+def test_an_impossible_choice_is_refused(choice, named):
+    with pytest.raises(api.InputError, match=named):
+        api.modes(ambient([2], 60, rate_hz=25), rate_hz=25, **choice)
+
+
+@pytest.mark.parametrize(
+    ("name", "published_hz"), [("intact", [1.141, 3.632, 6.299]), ("cut", [1.129, 3.576, 6.244])]
+)
+def test_a_steel_frame_gives_its_published_frequencies(shared_data, name, published_hz):
+    found = run(shared_data / "cut-columns" / f"{name}.npy", "--rate", 200)["modes"]
+    assert [one["frequency_hz"] for one in found[:3]] == pytest.approx(published_hz, rel=0.01)
+
+
 def test_palisaden_gives_the_published_frequencies_first_and_no_machine(shared_data):
     found = run(shared_data / "palisaden" / "palisaden-45min.npy", "--rate", 100)
     found_hz = [mode["frequency_hz"] for mode in found["modes"]]

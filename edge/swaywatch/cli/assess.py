@@ -45,11 +45,8 @@ def _entries(_context: click.Context, _option: click.Parameter, texts: tuple[str
 @click.option("--unit", metavar="U", help="The unit of acceleration, such as m/s^2 or g.")
 @layout_option
 @click.option("--site", metavar="SITE[/NODE]", help="One building of a dashboard's records.zip.")
-@click.option(
-    "--report",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="HTML",
-    help="Write a report with waveforms, spectra and drifts.",
+@surveying.output_option(
+    "--report", "report", (".html", ".htm"), "Write a report with waveforms, spectra and drifts."
 )
 @click.option("--json", "as_json", is_flag=True, help="Each event's `end` message, one a line.")
 def command(
@@ -70,7 +67,6 @@ def command(
     A node's saved event needs no options. Several FILES follow each other in time, and the damage
     of one earthquake counts in the next. The dashboard's records.zip gives each building in turn.
     """
-    surveying.check_output(report, (".html", ".htm"))
     if storey_height is not None:
         if "storeys" not in building:
             raise click.UsageError("--storey-height needs --storeys.")

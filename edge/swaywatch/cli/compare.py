@@ -1,57 +1,48 @@
 """`swaywatch compare`."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 import msgspec
 
-from swaywatch.api.survey import compare, open_survey
+from swaywatch.api.survey import compare
 from swaywatch.cli import surveying
 from swaywatch.cli.options import finite
-from swaywatch.modal import report
+from swaywatch.cli.text import plain
 from swaywatch.modal.comparison import SurveyComparison
+from swaywatch.modal.report import tables
 
 
 @click.command("compare")
 @click.argument("before")
 @click.argument("after")
-@surveying.rate_option
+@surveying.survey_options
 @click.option("--after-rate", type=float, metavar="HZ", help="The rate of AFTER, if it differs.")
-@surveying.channel_option
 @click.option(
     "--weather",
     type=click.FloatRange(0, 30),
     callback=finite,
     metavar="PERCENT",
-    help="The change in frequency that the weather may explain. Default: 3, or more when the "
-    "files' dates or temperatures call for it.",
+    help="The change in frequency that the weather may explain: 0 if it was the same. Default: 3, "
+    "or more when the files' dates or temperatures call for it.",
 )
-@click.option(
-    "--report",
-    "page",
-    type=click.Path(dir_okay=False, path_type=Path),
-    metavar="HTML",
-    help="Write a report with plots.",
-)
-@surveying.json_option
+@surveying.report_option
 def command(
     before: str,
     after: str,
-    rate_hz: float | None,
     after_rate: float | None,
-    channels: list[str | int],
     weather: float | None,
     page: Path | None,
     as_json: bool,
+    **options: Any,
 ) -> None:
     """Say whether a building has changed between two surveys.
 
     BEFORE and AFTER are each a file, a folder or a quoted pattern.
     """
-    surveying.check_output(page, (".html", ".htm"))
-    first = open_survey([before], rate_hz, channels)
-    second = open_survey([after], rate_hz if after_rate is None else after_rate, channels)
-    surveys = surveying.analyse(first), surveying.analyse(second)
+    later = options if after_rate is None else options | {"rate_hz": after_rate}
+    surveys = surveying.analyse([before], **options), surveying.analyse([after], **later)
     comparison = compare(*surveys, weather=None if weather is None else weather / 100)
     click.echo(msgspec.json.encode(comparison.to_dict()) if as_json else _text(comparison))
     if page is not None:
@@ -61,8 +52,8 @@ def command(
 def _text(comparison: SurveyComparison) -> str:
     lines = [f"{comparison.verdict}: {comparison.reason}", ""]
     if comparison.changes:
-        rows = [report.CHANGE_COLUMNS, *map(report.change_row, comparison.changes)]
+        rows = [tables.CHANGE_COLUMNS, *map(tables.change_row, comparison.changes)]
         lines += [surveying.aligned(rows), ""]
     for side, survey in zip(("Before", "After"), comparison.surveys, strict=True):
-        lines.append(" ".join((f"{side}: {report.describe(survey)}.", *survey.notes)))
+        lines.append(plain(" ".join((f"{side}: {tables.describe(survey)}.", *survey.notes))))
     return "\n".join([*lines, comparison.weather.reason])

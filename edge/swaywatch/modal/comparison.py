@@ -7,19 +7,29 @@ from typing import TYPE_CHECKING, Any, Literal
 import numpy as np
 from msgspec import Struct
 
-from swaywatch.modal.identify import MACHINE_WANDER, ModeEstimate
-from swaywatch.modal.pairing import MAIN_MODES, Pair, overlap, pair_modes, shows_weakly
-from swaywatch.modal.survey import ENOUGH_S, Survey, frequencies_by_part
-from swaywatch.modal.weather import Allowance, allowance
+from swaywatch.modal.identify import MACHINE_WANDER
+from swaywatch.modal.mode import CLEAR_EVIDENCE, ModeEstimate
+from swaywatch.modal.pairing import (
+    MAIN_MODES,
+    Pair,
+    frequencies_by_part,
+    main_modes,
+    pair_modes,
+    shows_weakly,
+)
+from swaywatch.modal.survey import Survey
+from swaywatch.modal.weather import DAYS, Allowance, allowance
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from swaywatch.figures import FigurePath
 
-CLEAR_PROMINENCE = 3.5
+JUDGED_WEIGHT = 0.5
+MOST_JUDGED = 6
+BROADEST = 0.035
 PLAIN_PROMINENCE = 6.0
-PLAIN_EVIDENCE = 150.0
+PLAIN_EVIDENCE = 9.0
 SURE_ERRORS = 2.0
 SURE_ERRORS_OF_ONE = 2.6  # each of several modes has its own chance to stray
 UNCHANGED_MARGIN = 0.02
@@ -79,21 +89,21 @@ class SurveyComparison:
 
     def plot(self, path: "FigurePath" = None) -> "Figure":
         """Draw both spectra and each change, into the file `path` or else a pyplot figure."""
-        from swaywatch.modal import plots
+        from swaywatch.modal.report import plots
 
         return plots.comparison_figure(self, path)
 
     def to_dict(self) -> dict[str, Any]:
         """What `swaywatch compare --json` prints."""
-        from swaywatch.modal import report
+        from swaywatch.modal.report import tables
 
-        return report.comparison_dict(self)
+        return tables.comparison_dict(self)
 
     def to_html(self) -> str:
         """The page that `swaywatch compare --report` writes."""
-        from swaywatch.modal import report
+        from swaywatch.modal.report import page
 
-        return report.page(self)
+        return page.comparison_page(self)
 
 
 def compare_surveys(
@@ -152,49 +162,47 @@ def _measured(
         return None, None, np.inf
     mode = survey.modes[index]
     seen = parts_hz[:, index][np.isfinite(parts_hz[:, index])] / mode.frequency_hz
-    error = 1.15 * mode.error_hz / mode.frequency_hz  # the fit is a little too sure of itself
+    error = mode.error_hz / mode.frequency_hz
     if len(seen) < 3:
         return mode, None, error
     variation = float(np.std(seen, ddof=1))
     return mode, variation, max(error, variation / np.sqrt(len(seen)))
 
 
-def _is_main(mode: ModeEstimate, survey: Survey) -> bool:
-    return any(mode is one for one in survey.modes[:MAIN_MODES])
-
-
 def _is_crowded(mode: ModeEstimate, survey: Survey) -> bool:
-    return any(one is not mode and overlap(one, mode, 1.5) for one in survey.modes)
+    return any(one is not mode and mode.distance(one) < 1.5 for one in survey.modes)
 
 
 def _is_reliable(mode: ModeEstimate, survey: Survey) -> bool:
-    clear = mode.prominence > CLEAR_PROMINENCE and not _is_crowded(mode, survey)
-    return _is_main(mode, survey) or (clear and mode.width < 0.05)
+    """Far up, peaks belong to floors and fittings more than to the building."""
+    if mode in main_modes(survey):
+        return True
+    clear = mode.weight > JUDGED_WEIGHT and mode.width < BROADEST
+    return clear and mode in main_modes(survey, MOST_JUDGED) and not _is_crowded(mode, survey)
 
 
 def _should_show(
     mode: ModeEstimate, own: Survey, other: Survey, paired: Sequence[ModeEstimate]
 ) -> bool:
     """Whether it matters that the other survey lacks this mode."""
-    if other.spectra is not None and mode.frequency_hz > 0.85 * other.spectra.frequency_hz[-1]:
-        return mode is own.modes[0]
-    if any(overlap(mode, one, 1.0) for one in paired):
-        return False  # the other survey sees the two as one
-    if mode is own.modes[0]:
-        return not shows_weakly(mode, own, other)
-    if any(abs(one / mode.frequency_hz - 1) < MACHINE_WANDER for one in other.tones_hz):
-        return False
-    if _is_main(mode, own):
-        return mode.prominence > CLEAR_PROMINENCE and not shows_weakly(mode, own, other)
+    main = main_modes(own)
     evidence = mode.evidence * min(other.seconds / own.seconds, 1.0)
-    local = mode.frequency_hz > 8 * own.modes[0].frequency_hz or mode.damping < 0.005
+    if mode.weight < 0.8 or evidence < CLEAR_EVIDENCE:
+        return False
+    if not other.band_hz[0] < mode.frequency_hz < 0.9 * other.band_hz[1]:
+        return mode is main[0]
+    if any(mode.distance(one) < 1 for one in paired):
+        return False  # the other survey sees the two as one
+    tone = any(abs(one / mode.frequency_hz - 1) < MACHINE_WANDER for one in other.tones_hz)
+    local = mode.frequency_hz > 8 * main[0].frequency_hz or mode.damping < 0.005
     plain = mode.prominence > PLAIN_PROMINENCE and evidence > PLAIN_EVIDENCE
-    return plain and not local and not _is_crowded(mode, own) and not shows_weakly(mode, own, other)
+    matters = mode in main or (plain and not local and _is_reliable(mode, own))
+    return (mode is main[0] or (matters and not tone)) and not shows_weakly(mode, own, other)
 
 
 def _unusable(before: Survey, after: Survey) -> tuple[SurveyVerdict, str] | None:
     for which, survey in (("before", before), ("after", after)):
-        if survey.seconds < ENOUGH_S - 0.5:
+        if not any(one.is_long_enough for one in survey.setups):
             return "unknown", f"The survey from {which} is too short: record ten minutes or more."
         if not survey.modes:
             return "unknown", (
@@ -236,9 +244,10 @@ def _verdict(changes: Sequence[ModeChange], allowed: Allowance) -> tuple[SurveyV
             )
     if not paired:
         return "unknown", "The two surveys have no clear mode in common. Repeat the survey."
-    # One mode must be a full error outside before it casts doubt, or chance alone would.
-    outside = beyond(values, allowed.usual) > errors
-    if beyond(common, allowed.usual) > 0 or outside.any():
+    # A change casts doubt only if chance alone would not give it.
+    outside = (beyond(values, allowed.usual) > errors) & (abs(values) > SURE_ERRORS_OF_ONE * errors)
+    together = beyond(common, allowed.usual) > 0 and abs(common) > SURE_ERRORS * common_error
+    if together or outside.any():
         worst = int(np.argmax(beyond(values, allowed.usual) - errors))
         return "unknown", (
             f"The mode at {paired[worst].before_hz:.3g} Hz moved by {100 * values[worst]:+.1f}%. "
@@ -247,7 +256,7 @@ def _verdict(changes: Sequence[ModeChange], allowed: Allowance) -> tuple[SurveyV
         )
     doubt = max(
         float(beyond(common, allowed.usual)) + SURE_ERRORS * common_error,
-        float(beyond(values[0], allowed.usual)) + errors[0],
+        min(float(beyond(values[0], allowed.usual)), abs(values[0]) - DAYS) + errors[0],
     )
     if doubt > UNCHANGED_MARGIN:
         return "unknown", "The surveys are too short to rule out a change. Record for longer."
@@ -278,8 +287,8 @@ def _other_shapes(
         modes = (before.modes[pair.before], before), (after.modes[pair.after], after)
         # Modes that overlap mix their shapes by chance.
         clear = all(
-            _is_main(*one) and not _is_crowded(*one) and one[0].prominence > CLEAR_PROMINENCE
-            for one in modes
+            mode in main_modes(survey) and mode.weight > 0.8 and not _is_crowded(mode, survey)
+            for mode, survey in modes
         )
         if clear and pair.mac < SAME_SHAPE:
             return "unknown", (

@@ -1,225 +1,143 @@
 """Operational modal analysis: frequencies, damping and shapes from ambient vibration alone.
 
-Frequency domain decomposition (FDD, as in pyOMA2's algorithms/fdd.py) at several bandwidths
-proposes peaks and their directions. A resonance is fitted to each, and it is a mode only if the fit
-is far likelier than none. Peaks that overlap are then told apart by their shapes.
+Subspace identification proposes poles, each with a filter that picks it out of the channels. A
+resonance is fitted to each filter's spectrum, and is a mode only if it is far likelier than none.
 """
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
-from swaywatch.modal.fit import contrast
-from swaywatch.modal.peak import SpectralPeak, classify_peak
+from swaywatch.modal.mode import ModeEstimate, real_shape, unit_shapes
+from swaywatch.modal.peak import LEAST_DAMPING, MOST_DAMPING, Peaks
+from swaywatch.modal.separation import distinct, separated
 from swaywatch.modal.spectra import CrossSpectra
+from swaywatch.modal.subspace import Poles, aimed, propose
+from swaywatch.modal.tones import sharp_lines, without_tones
 
-WIDTHS = (0.004, 0.008, 0.016, 0.032, 0.064, 0.11)
-MOST_OVERLAPPING = 3
-MOST_TRIALS = 200
-SEED_RATIO = 1.8
-SEED_EVIDENCE = 2.5
-OVERLAP_WIDTHS = 1.5
+WORTH_TESTING = 0.25
+WORTH_MASKING = 0.6
+# Several set-ups together can be sure of a mode that has only this evidence in each.
+LEAST_EVIDENCE = 0.35
 HIGH_RATIO = 4.0
-HIGH_PROMINENCE = 3.5
+HIGH_PROMINENCE = 4.0
+BROAD = 0.035
+SHARP = 0.006
 MACHINE_WANDER = 0.025
+BLUR = 0.3  # the half-width that the taper adds, in bins
 
 
-@dataclass(frozen=True, slots=True)
-class ModeEstimate:
-    """One mode of a survey, or several at one frequency, as in a square building.
-
-    Attributes:
-        frequency_hz, error_hz: The natural frequency, and its standard error.
-        damping: The ratio to critical damping: 0.02 is 2%.
-        shapes: Shape (channels, modes at this frequency), each with its largest entry 1.
-        filters: Shape (dimensions, modes). They pick the mode out of the survey's spectra.
-        width: The peak's half-width over its frequency, which the resolution adds to.
-        evidence: The log-likelihood ratio of this resonance against none.
-        prominence: The peak's power over that of its higher flank.
-    """
-
-    frequency_hz: float
-    error_hz: float
-    damping: float
-    shapes: np.ndarray
-    filters: np.ndarray
-    width: float
-    evidence: float
-    prominence: float
-
-    @property
-    def shape(self) -> np.ndarray:
-        """The mode shape: shape (channels,)."""
-        return np.asarray(self.shapes[:, 0])
+def find_modes(spectra: CrossSpectra) -> tuple[list[ModeEstimate], list[float]]:
+    """The modes, with any that have only a little evidence, and the frequencies of the tones."""
+    tones_hz = sharp_lines(spectra)
+    quiet = without_tones(spectra, tones_hz)
+    if not len(proposed := propose(quiet)):
+        return [], tones_hz
+    first = Peaks(quiet, proposed)
+    poles, sharp = first.poles, first.poles.widths <= LEAST_DAMPING
+    if faint_hz := np.exp(poles.centres[sharp & (first.evidence > WORTH_MASKING)]).tolist():
+        quiet = without_tones(quiet, faint_hz)
+    # A pole that strayed to its peak is a mixture, whose filter is the worse one.
+    strayed = np.log(poles.widths / proposed.widths) ** 2
+    strayed += ((poles.centres - proposed.centres) / poles.widths) ** 2
+    kept = ~sharp & (first.evidence > WORTH_TESTING) & (poles.widths < 1.5 * MOST_DAMPING)
+    if not kept.any():
+        return [], tones_hz + faint_hz
+    # The second look is free of the spurious neighbours of the first.
+    order = np.argsort(-first.evidence * kept / (0.1 + strayed))[: kept.sum()]
+    peaks = Peaks(quiet, separated(quiet, poles[order]))
+    faint_hz += np.exp(peaks.poles.centres[peaks.tonal & (peaks.evidence > 1)]).tolist()
+    likely = peaks.resonant & (peaks.evidence > LEAST_EVIDENCE)
+    chosen = distinct(quiet, peaks.poles, peaks.evidence * likely)
+    return _estimates(quiet, peaks, chosen), tones_hz + faint_hz
 
 
-def find_modes(spectra: CrossSpectra) -> tuple[tuple[ModeEstimate, ...], tuple[float, ...]]:
-    """The modes, lowest first, and the frequencies of the tones."""
-    modes: list[ModeEstimate] = []
-    tones_hz = list(spectra.tones_hz)
-    tried: list[tuple[float, float, np.ndarray]] = []
+def credible(modes: Sequence[ModeEstimate], tones_hz: Sequence[float]) -> list[ModeEstimate]:
+    """Above the first modes, floors and machines ring too, with a damping unlike the building's."""
+    sure = sorted((one for one in modes if one.evidence >= 1), key=lambda one: one.frequency_hz)
 
-    def explained(hertz: float) -> bool:
-        return any(
-            abs(np.log(hertz / one.frequency_hz))
-            < OVERLAP_WIDTHS * _reach(spectra, one.frequency_hz, one.width)
-            for one in modes
-        )
+    def stands(mode: ModeEstimate) -> bool:
+        least, most = sure[0].damping_interval
+        high = mode.frequency_hz > HIGH_RATIO * sure[0].frequency_hz
+        if mode.damping > max(1.5 * most, BROAD):
+            shoulder = any(one.evidence > mode.evidence and mode.distance(one) < 1 for one in sure)
+            return not shoulder and (not high or mode.prominence > HIGH_PROMINENCE)
+        if high and any(abs(one / mode.frequency_hz - 1) < MACHINE_WANDER for one in tones_hz):
+            return mode.damping > min(least / 1.5, 2 * SHARP)
+        return not high or mode.damping > min(least / 3, SHARP)
 
-    for hertz, width, direction in _seeds(spectra):
-        if len(tried) == MOST_TRIALS:
-            break
-        if explained(hertz) or any(
-            abs(np.log(hertz / then_hz)) < max(width, then) < 3 * min(width, then)
-            and abs(direction @ before) > 0.8
-            for then_hz, then, before in tried
-        ):
-            continue
-        tried.append((hertz, width, direction))
-        peak = classify_peak(spectra, direction, hertz, width)
-        if peak.kind == "mode" and not explained(peak.frequency_hz):
-            modes += [
-                one
-                for one in _separate(spectra, peak, direction)
-                if not explained(one.frequency_hz)
-            ]
-        elif peak.kind == "tone":
-            reach = 2 * _reach(spectra, peak.frequency_hz, peak.width)
-            if all(abs(np.log(peak.frequency_hz / one)) > reach for one in tones_hz):
-                tones_hz.append(peak.frequency_hz)
-    modes.sort(key=lambda one: one.frequency_hz)
-    kept = [one for one in modes if _is_credible(one, modes[0], tones_hz)]
-    return tuple(kept), tuple(sorted(tones_hz))
+    return [one for one in sure if one.origin != "ambient" or stands(one)]
 
 
-def _is_credible(mode: ModeEstimate, lowest: ModeEstimate, tones_hz: list[float]) -> bool:
-    """Far above the first mode, floors and machines ring too, so a peak must be clearer."""
-    if mode.frequency_hz < HIGH_RATIO * lowest.frequency_hz:
-        return True
-    wanders = any(abs(one / mode.frequency_hz - 1) < MACHINE_WANDER for one in tones_hz)
-    sharp = mode.damping < min(lowest.damping / 3, 0.006)
-    machine = sharp or (wanders and mode.width < MACHINE_WANDER)
-    return mode.prominence > HIGH_PROMINENCE and not machine
-
-
-def _reach(spectra: CrossSpectra, hertz: float, width: float) -> float:
-    return max(width, spectra.resolution_hz / hertz)
-
-
-def _seeds(spectra: CrossSpectra) -> Iterator[tuple[float, float, np.ndarray]]:
-    """Frequencies, widths and directions in which power is above both flanks, clearest first."""
-    x = np.log(spectra.frequency_hz)
-    counts = np.r_[0, np.cumsum(spectra.counts)]
-    weighted = spectra.matrices * spectra.counts[:, None, None]
-    found = []
-    for width in WIDTHS:
-        centres = np.arange(x[0], x[-1], width * 0.75)
-        centres = centres[width * np.exp(centres) >= 0.7 * spectra.resolution_hz]
-        edges = np.searchsorted(x, centres[:, None] + width * np.array([-6, -2, -1, 1, 2, 6]))
-        number = counts[edges[:, 1::2]] - counts[edges[:, ::2]]
-        whole = (number > 1e-6).all(axis=1)
-        if not whole.any():
-            continue
-        centres, edges, number = centres[whole], edges[whole], number[whole]
-        # Summed band by band: a running sum would lose weak cells beside strong ones.
-        sums = np.add.reduceat(np.concatenate((weighted, weighted[:1])), edges.ravel())
-        means = sums.reshape(len(edges), 6, *weighted.shape[1:])[:, ::2] / number[:, :, None, None]
-        directions = np.linalg.eigh(means[:, 1])[1][:, :, -MOST_OVERLAPPING:]
-        power = np.einsum("kid,kbid->bkd", directions, means @ directions[:, None])
-        left, top, right = np.maximum(power, 1e-12 * power.max(axis=(0, 2))[:, None] + 1e-300)
-        below, inside, above = number.T[:, :, None]
-        score = np.minimum(contrast(top, inside, left, below), contrast(top, inside, right, above))
-        score[top < SEED_RATIO * np.maximum(left, right)] = 0.0
-        padded = np.pad(score, ((1, 1), (0, 0)))
-        tops = (score > SEED_EVIDENCE) & (score >= padded[:-2]) & (score >= padded[2:])
-        for row, rank in np.argwhere(tops):
-            found.append((score[row, rank], np.exp(centres[row]), width, directions[row, :, rank]))
-    for _, hertz, width, direction in sorted(found, key=lambda seed: -seed[0]):
-        yield float(hertz), width, direction
-
-
-def _separate(
-    spectra: CrossSpectra, peak: SpectralPeak, direction: np.ndarray
+def look_for(
+    spectra: CrossSpectra, modes: Sequence[ModeEstimate], shapes: np.ndarray
 ) -> list[ModeEstimate]:
-    """The modes under one peak.
+    """What the spectra show where each of `modes` should be. `shapes` are over their channels."""
+    centres = np.log([one.frequency_hz for one in modes]).clip(*spectra.x[[0, -1]])
+    directions = np.linalg.lstsq(spectra.basis, shapes)[0].T
+    widths, every = np.array([one.width for one in modes]), np.eye(spectra.basis.shape[1])
+    peaks = Peaks(spectra, aimed(spectra, centres, widths, directions, every, slice(None)))
+    return _estimates(spectra, peaks, np.arange(len(modes)))
 
-    Each further direction that peaks there is one more mode. The combinations of channels that
-    best tell the peak's two sides apart hold one mode each (as in second-order blind separation).
-    """
-    reach = _reach(spectra, peak.frequency_hz, peak.width)
-    detuning = np.log(spectra.frequency_hz / peak.frequency_hz) / reach
-    near = np.exp(-((detuning / 2.5) ** 2))
-    whole = spectra.mean(near)
-    powers, directions = np.linalg.eigh(whole)
-    peaking = []
-    for power, one in zip(powers[::-1][:MOST_OVERLAPPING], directions.T[::-1], strict=False):
-        # Far weaker directions hold only what a delay between channels leaves of the same mode.
-        if power > 0.01 * powers[-1]:
-            other = classify_peak(spectra, one, peak.frequency_hz, reach)
-            if (
-                other.kind == "mode"
-                and abs(np.log(other.frequency_hz / peak.frequency_hz)) < 3 * reach
-            ):
-                peaking.append(one / np.sqrt(power))
-    if len(peaking) < 2:
-        # A second look, centred on the peak, no longer depends on how it was first seen.
-        again = classify_peak(spectra, direction, peak.frequency_hz, peak.width)
-        if again.kind == "mode" and abs(np.log(again.frequency_hz / peak.frequency_hz)) < reach:
-            peak = again
-        return [_mode(spectra, peak, direction[:, None])]
 
-    space = np.column_stack(peaking)
-    lean = np.tensordot(near * np.tanh(detuning) * spectra.counts, spectra.matrices, 1)
-    filters = space @ np.linalg.eigh(space.T @ lean @ space)[1]
-    parts = [(classify_peak(spectra, one, peak.frequency_hz, reach), one) for one in filters.T]
-    parts = sorted(
-        (one for one in parts if one[0].kind == "mode"), key=lambda one: one[0].frequency_hz
+def measure(spectra: CrossSpectra, hertz: float, others: Sequence[ModeEstimate]) -> ModeEstimate:
+    """The best resonance near `hertz`, however little the evidence for it."""
+    centres = np.log([hertz, *(one.frequency_hz for one in others)]).clip(*spectra.x[[0, -1]])
+    found = []
+    for width in (0.004, 0.015, 0.04):
+        widths = np.array([max(width, spectra.resolution_hz / hertz), *(m.width for m in others)])
+        filters = np.linalg.eigh(top_and_rise(spectra, centres, widths)[1])[1][:, :, -1]
+        peaks = Peaks(spectra, Peaks(spectra, Poles(centres, widths, filters)).poles)
+        found += _estimates(spectra, peaks, np.arange(1))
+    best = max(
+        found, key=lambda one: one.evidence / (0.01 + abs(one.frequency_hz / hertz - 1)) ** 2
     )
-    if not parts:
-        return [_mode(spectra, peak, direction[:, None])]
-    groups = [[parts[0]]]
-    for part in parts[1:]:
-        low, high = groups[-1][-1][0], part[0]
-        apart = np.log(high.frequency_hz / low.frequency_hz)
-        # The filters were chosen to set the two apart, so chance alone gives some distance.
-        if apart > max(3 * np.hypot(low.error, high.error), 0.3 * min(low.width, high.width)):
-            groups.append([])
-        groups[-1].append(part)
+    return replace(best, origin="added")
+
+
+def top_and_rise(
+    spectra: CrossSpectra, centres: np.ndarray, widths: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The mean matrix under each peak, and that less its flanks', which the mode alone gives."""
+    under, beside = spectra.around(centres, widths)
+    tops = spectra.means(under)
+    return tops, tops - spectra.means(beside)
+
+
+def _estimates(spectra: CrossSpectra, peaks: Peaks, chosen: np.ndarray) -> list[ModeEstimate]:
+    """The modes that the `chosen` peaks are."""
+    poles = peaks.poles[chosen]
+    tops, rises = top_and_rise(spectra, poles.centres, poles.widths)
+    # Beside a stronger neighbour, a peak hardly rises above its flanks.
+    rises = np.where((peaks.prominence[chosen] > 1.3)[:, None, None], rises, tops)
+    shapes = np.matvec(rises, poles.filters) @ spectra.basis.T
+    shared = np.matvec(tops, poles.filters)
+    own = np.vecdot(poles.filters, shared).real[:, None] + 1e-200
+    power = np.vecdot(spectra.basis, spectra.basis @ tops.real)
+    values = spectra.around(poles.centres, poles.widths)[0] @ spectra.counts
+    # A channel's usual level is that of the octave round the peak, and its noise is no less.
+    octave = np.abs(spectra.x - poles.centres[:, None]) < 0.35
+    logs = octave @ np.log(spectra.diagonal + 1e-200) / np.maximum(octave.sum(axis=1), 1)[:, None]
+    usual = np.exp(logs) @ spectra.basis.T**2
+    noise = np.maximum(power - np.abs(shared @ spectra.basis.T) ** 2 / own, usual)
+    errors = np.sqrt(noise * own / np.maximum(values, 0.5)[:, None])
 
     modes = []
-    for group in groups:
-        found, together = group[0][0], np.column_stack([one for _, one in group])
-        if len(group) > 1:
-            middle_hz = float(np.mean([one.frequency_hz for one, _ in group]))
-            joint = classify_peak(spectra, together, middle_hz, found.width)
-            found = joint if joint.kind == "mode" else found
-        modes.append(_mode(spectra, found, together, whole @ together))
+    for row, number in enumerate(chosen):
+        hertz, width = float(np.exp(poles.centres[row])), float(poles.widths[row])
+        blur = BLUR * spectra.resolution_hz / hertz
+        damping = float(np.sqrt(max(width**2 - blur**2, width**2 / 4)))
+        modes.append(
+            ModeEstimate(
+                hertz,
+                hertz * float(peaks.errors[number, 0]),
+                damping,
+                float(peaks.errors[number, 1]) * width / damping,
+                unit_shapes(real_shape(shapes[row], errors[row], usual[row] ** 0.5)[:, None]),
+                width,
+                float(peaks.evidence[number]),
+                float(peaks.prominence[number]),
+            )
+        )
     return modes
-
-
-def _mode(
-    spectra: CrossSpectra, peak: SpectralPeak, filters: np.ndarray, shapes: np.ndarray | None = None
-) -> ModeEstimate:
-    if shapes is None:
-        # What rises with the peak is the mode; what its flanks share with it is not.
-        reach = _reach(spectra, peak.frequency_hz, peak.width)
-        detuning = np.abs(np.log(spectra.frequency_hz / peak.frequency_hz)) / reach
-        rise = spectra.mean(detuning < 1) - spectra.mean((detuning > 1.5) & (detuning < 3.5))
-        shapes = rise @ filters
-    shapes = spectra.basis @ shapes
-    shapes = shapes[:, np.argsort(-np.linalg.norm(shapes, axis=0))]
-    shapes = shapes / shapes[np.abs(shapes).argmax(axis=0), np.arange(shapes.shape[1])]
-    blur = 0.3 * spectra.resolution_hz / peak.frequency_hz
-    damping = float(np.sqrt(peak.width**2 - blur**2))
-    error_hz = peak.error * peak.frequency_hz
-    return ModeEstimate(
-        peak.frequency_hz,
-        error_hz,
-        damping,
-        shapes,
-        filters,
-        peak.width,
-        peak.evidence,
-        peak.prominence,
-    )

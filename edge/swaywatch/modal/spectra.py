@@ -1,30 +1,35 @@
-"""Cross-spectra of a survey, averaged a segment at a time, in memory that does not grow.
+"""Cross-spectra of a recording, averaged a segment at a time, in memory that does not grow.
 
 This is Welch's method (see scipy.signal.csd) without overlap, with less weight on loud segments.
+Above the lowest frequencies, neighbouring bins are pooled in cells of about equal relative width.
 """
 
 from collections import deque
-from dataclasses import dataclass, replace
-from functools import cache
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 import numpy as np
 
-LOWEST_HZ = 0.04
-HIGHEST_HZ = 80.0
 USABLE_SHARE_OF_RATE = 0.46
-CELL = 0.002  # relative width, once the FFT's bins are closer than this
-TAPER = 0.5
+CELLS_AN_OCTAVE = 384
+CELL = 0.002  # about the relative width that this gives
+TAPER = 0.2
 MOST_DIMENSIONS = 16
+MOST_PARTS = 10
 KNOCK_POWER = 30.0
 MOST_KNOCKED = 0.05
-NARROWEST_MODE = 0.004
+# The FFT is several times slower at other lengths.
+_FAST_SIZES = np.unique(
+    [2**a * 3**b * 5**c * 7**d for a, b, c, d in np.ndindex(24, 6, 5, 2)],
+)
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class CrossSpectra:
-    """Real cross-spectra, cells by dimensions by dimensions, in (m/s²)²/Hz.
+    """Hermitian matrices, cells by dimensions by dimensions, with the channels at one level.
 
-    `counts` is the number of independent values behind each cell, and is 0 under a pure tone.
+    `counts` is the number of independent values behind each cell.
     `basis` (channels by dimensions) turns a direction here into a shape over the channels.
     """
 
@@ -33,174 +38,221 @@ class CrossSpectra:
     counts: np.ndarray
     basis: np.ndarray
     resolution_hz: float
-    tones_hz: tuple[float, ...] = ()
+
+    @cached_property
+    def x(self) -> np.ndarray:
+        """ln(frequency): on this axis, a mode's half-width is its damping ratio."""
+        return np.asarray(np.log(self.frequency_hz))
+
+    @cached_property
+    def diagonal(self) -> np.ndarray:
+        return np.ascontiguousarray(np.einsum("kii->ki", self.matrices).real)
+
+    @property
+    def flat(self) -> np.ndarray:
+        """Each matrix as a row of real numbers, which halves the work of weighing them."""
+        return self.matrices.reshape(len(self.matrices), -1).view(np.float64)
 
     def along(self, filters: np.ndarray) -> np.ndarray:
-        """The summed power of the combinations of channels that are the columns of `filters`."""
-        weights = filters.reshape(len(filters), -1)
-        power = self.matrices.reshape(len(self.matrices), -1) @ (weights @ weights.T).ravel()
-        return np.asarray(np.maximum(power, 1e-14 * power.max() + 1e-300))
+        """The power of combinations of dimensions, one a row: filters by cells."""
+        outer = filters[:, :, None] * filters[:, None].conj()
+        power = (
+            np.ascontiguousarray(outer, complex).reshape(len(filters), -1).view(np.float64)
+            @ self.flat.T
+        )
+        return np.asarray(np.maximum(power, 1e-14 * power.max(axis=1, keepdims=True) + 1e-200))
 
-    def mean(self, weights: np.ndarray) -> np.ndarray:
+    def means(self, weights: np.ndarray) -> np.ndarray:
+        """A weighted mean matrix for each row of `weights`."""
         weights = weights * self.counts
-        return np.asarray(np.tensordot(weights, self.matrices, 1) / max(weights.sum(), 1e-300))
+        sums = weights @ self.flat / np.maximum(weights.sum(axis=1, keepdims=True), 1e-200)
+        return np.asarray(sums.view(complex).reshape(-1, *self.matrices.shape[1:]))
+
+    def around(self, centres: np.ndarray, widths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each peak, which cells are under its top, and which are on its flanks."""
+        reach = np.maximum(widths, 2 * self.narrowest(centres))
+        detuning = np.abs(self.x - centres[:, None]) / reach[:, None]
+        return detuning < 1.2, (detuning > 1.8) & (detuning < 4)
+
+    def narrowest(self, centres: np.ndarray) -> np.ndarray:
+        """The half-width that a pure tone seems to have."""
+        return np.asarray(np.maximum(CELL / 2, 0.35 * self.resolution_hz * np.exp(-centres)))
 
 
+@lru_cache(maxsize=2)
 def taper(length: int) -> np.ndarray:
     """A tapered cosine window, as scipy.signal.windows.tukey describes."""
     edge = (np.minimum(np.arange(length), np.arange(length)[::-1]) + 0.5) / length
-    return np.asarray(np.sin(np.pi / 2 * np.minimum(2 * edge / TAPER, 1)) ** 2)
+    return np.asarray(np.sin((np.pi / 2 * np.minimum(2 * edge / TAPER, 1)).astype(np.float32)) ** 2)
 
 
-@cache
-def tone_shape() -> tuple[np.ndarray, np.ndarray]:
-    """Distances in bins, and the share of a pure tone's power that leaks so far, without nulls."""
-    steps = 8
-    power = np.abs(np.fft.rfft(taper(512), 512 * steps)[: 128 * steps]) ** 2
-    power += 0.3 * np.maximum.accumulate(power[::-1])[::-1]
-    return np.arange(len(power)) / steps, power / power[0]
+@dataclass(slots=True)
+class _Sums:
+    """`tallies` has a row each for the weights, the weighted levels and their variances."""
+
+    matrices: np.ndarray
+    tallies: np.ndarray
+    segments: int = 0
+
+    def __add__(self, other: "_Sums") -> "_Sums":
+        return _Sums(
+            self.matrices + other.matrices,
+            self.tallies + other.tallies,
+            self.segments + other.segments,
+        )
 
 
 class Averager:
     """Segments may be shorter than `segment_s`, and may differ in rate."""
 
-    def __init__(self, channels: int, rate_hz: float, segment_s: float) -> None:
-        self._segment_s = segment_s
-        first = max(int(LOWEST_HZ * segment_s), 3)
-        last = max(int(min(HIGHEST_HZ, USABLE_SHARE_OF_RATE * rate_hz) * segment_s), first + 1)
-        steps = np.arange(np.log(last / first) / CELL)
-        self._edges = np.unique(np.r_[np.round(first * np.exp(CELL * steps)), last]).astype(int)
-        cells, size = len(self._edges) - 1, min(channels, MOST_DIMENSIONS)
-        self._basis = np.eye(channels) if channels == size else None
-        self._sum = np.zeros((cells, size, size))
-        self._weight, self._share, self._variance = np.zeros((3, cells))
-        self._presence = np.zeros(channels)
+    def __init__(self, channels: int, rate_hz: float, segment_s: float, lowest_hz: float) -> None:
+        self._size = int(_FAST_SIZES[np.searchsorted(_FAST_SIZES, round(segment_s * rate_hz) - 1)])
+        self._rate_hz, self._segment_s = rate_hz, self._size / rate_hz
+        last = int(USABLE_SHARE_OF_RATE * self._size)
+        # Each octave's cells are of one width, so that one product of arrays sums them.
+        self._octaves = [(0, min(2 * CELLS_AN_OCTAVE, last), 1)]
+        while (low := self._octaves[-1][1]) + (width := 2 * self._octaves[-1][2]) <= last:
+            self._octaves.append((low, min(2 * low, last - (last - low) % width), width))
+        starts = [np.arange(*octave) for octave in self._octaves]
+        self._edges = np.concatenate([*starts, [self._octaves[-1][1]]])
+        self._first = int(np.searchsorted(self._edges, max(lowest_hz * self._segment_s - 1, 3)))
+        self._basis = np.eye(channels) if channels <= MOST_DIMENSIONS else None
+        self._scale, self._presence = np.zeros((2, channels))
         self._levels: deque[float] = deque(maxlen=64)
+        self._parts: list[_Sums] = []
         self.knocks = 0
 
-    def add(self, samples: np.ndarray, rate_hz: float) -> None:
-        """`samples` are finite. A constant column is a channel that is absent from this segment."""
-        present = np.ptp(samples, axis=0) > 0
+    def add(self, samples: np.ndarray, rate_hz: float, fading: bool = True) -> None:
+        """`samples` are finite, channels by time. A constant row is a channel that is absent.
+
+        Without `fading`, neither the ends nor knocks are faded out, as a free decay needs.
+        """
+        # Differences have no gravity and little drift to leak; the spectrum is restored later.
+        steps = np.diff(samples)
+        steps -= steps.mean(axis=1, keepdims=True)
+        window = np.ones(steps.shape[1], np.float32)
+        if fading:
+            window *= taper(len(window)) * self._without_knocks(steps, max(round(rate_hz / 2), 1))
+        steps *= window
+        peak = np.maximum(steps.max(axis=1), -steps.min(axis=1))
+        present = peak > 1e-30
         if not present.any():
             return
-        bins, window = self._transform(samples, rate_hz)
-        bins *= present
-        cells = (
-            np.searchsorted(self._edges, USABLE_SHARE_OF_RATE * rate_hz * self._segment_s + 1) - 1
-        )
-        if cells < 1:
+        # One scale for each channel keeps any unit within the range of single precision.
+        self._scale = np.where(self._scale > 0, self._scale, peak * present)
+        steps /= np.maximum(np.maximum(self._scale, 1e-6 * peak), 1e-30)[:, None].astype(np.float32)
+        size = round(self._segment_s * rate_hz)
+        size = self._size if abs(rate_hz / self._rate_hz - 1) < 1e-4 else size
+        cells = int(np.searchsorted(self._edges, USABLE_SHARE_OF_RATE * size, "right")) - 1
+        if cells <= self._first:
             return
-        edges = self._edges[: cells + 1] - self._edges[0]
-        bins = bins[self._edges[0] :][: edges[-1]]
+        bins = np.zeros((len(steps), self._edges[-1]), np.complex64)
+        bins[:, : self._edges[cells]] = np.fft.rfft(steps, size)[:, : self._edges[cells]]
         if self._basis is None:
-            self._basis = _main_directions(bins)
-        if self._basis.shape[0] != self._basis.shape[1]:
-            bins = bins @ self._basis
+            self._basis = _main_directions(bins[:, self._first : self._edges[cells]])
+        if len(self._basis) > MOST_DIMENSIONS:
+            bins = self._basis.T.astype(np.float32) @ bins
 
-        widths = np.diff(edges)
-        matrices = np.empty((cells, *self._sum.shape[1:]))
-        for row, column in enumerate(bins.T):
-            products = (bins * column.conj()[:, None]).real
-            matrices[:, row] = np.add.reduceat(products, edges[:-1]) / widths[:, None]
-        level = float(np.median(np.einsum("kii->k", matrices)))
-        if level == 0:  # a straight line, such as a counter
+        squares = window.astype(np.float64) ** 2
+        widths = np.diff(self._edges)
+        gain = 2 * rate_hz * np.sin(np.pi * np.minimum((self._edges[:-1] + widths / 2) / size, 0.5))
+        density = 2 * rate_hz / squares.sum() / gain**2 / widths
+        matrices = self._products(bins)
+        level = float(
+            np.median((np.einsum("kii->k", matrices).real * density)[self._first : cells])
+        )
+        if level == 0:
             return
         # A loud stretch, such as a storm or a tremor, counts no more than a usual one.
         self._levels.append(level)
         weight = window.sum() / rate_hz * min(1.0, 2 * float(np.median(self._levels)) / level)
-        independent = (window**2).sum() ** 2 / (window**4).sum() / rate_hz / self._segment_s
-        counts = widths * np.minimum(independent, self._steadiness(bins, edges))
-        self._sum[:cells] += weight * matrices
-        self._weight[:cells] += weight
-        self._share[:cells] += weight * level
-        self._variance[:cells] += (weight * level) ** 2 / counts
+        independent = squares.sum() ** 2 / (squares @ squares) / size
+        counts = widths * np.minimum(independent, self._steadiness(bins[:, : self._edges[cells]]))
+        matrices *= (weight * density).astype(np.float32)[:, None, None]
+        tallies = np.broadcast_arrays(weight, weight * level, (weight * level) ** 2 / counts)
+        self._keep(_Sums(matrices, np.array(tallies) * (np.arange(len(widths)) < cells), 1))
         self._presence += weight * present
 
-    def _transform(self, samples: np.ndarray, rate_hz: float) -> tuple[np.ndarray, np.ndarray]:
-        # Differences have no gravity and little drift to leak; the spectrum is restored below.
-        steps = np.diff(samples.astype(np.float64), axis=0)
-        steps -= steps.mean(axis=0)
-        window = taper(len(steps)) * self._without_knocks(steps, round(rate_hz / 2))
-        size = max(round(self._segment_s * rate_hz), 2)
-        bins = np.fft.rfft(steps * window[:, None], size, axis=0)
-        gain = 2 * np.sin(np.pi * np.maximum(np.arange(len(bins)), 1) / size)
-        return bins * (np.sqrt(2 / rate_hz / (window**2).sum()) / gain)[:, None], window
+    def _products(self, bins: np.ndarray) -> np.ndarray:
+        found = []
+        for low, high, width in self._octaves:
+            cells = bins[:, low:high].reshape(len(bins), -1, width).transpose(1, 0, 2)
+            other = cells.conj().transpose(0, 2, 1)
+            found.append(cells @ other if width > 1 else cells * other)
+        return np.concatenate(found)
 
-    def _without_knocks(self, steps: np.ndarray, span: int) -> np.ndarray:
+    def _keep(self, segment: _Sums) -> None:
+        """Parts double in length as the recording goes on, so that their number is bounded."""
+        parts = self._parts
+        if len(parts) == MOST_PARTS and parts[-1].segments == parts[0].segments:
+            parts[:] = [one + other for one, other in zip(parts[::2], parts[1::2], strict=True)]
+        if parts and parts[-1].segments < parts[0].segments:
+            segment = parts.pop() + segment
+        parts.append(segment)
+
+    def _without_knocks(self, steps: np.ndarray, span: int) -> np.ndarray | float:
         """A weight that fades out the rare moments that would drown all the rest."""
-        starts = np.arange(0, len(steps), max(span, 1))
-        power = np.add.reduceat(steps**2, starts)
-        loud = (power > KNOCK_POWER * np.median(power, axis=0)).any(axis=1)
+        starts = np.arange(0, steps.shape[1], span)
+        power = np.add.reduceat(steps**2, starts, axis=1)
+        loud = (power > KNOCK_POWER * np.median(power, axis=1, keepdims=True)).any(axis=0)
         if not 0 < loud.mean() <= MOST_KNOCKED:
-            return np.ones(len(steps))
-        self.knocks += int((np.diff(np.r_[False, loud].astype(int)) > 0).sum())
+            return 1.0
+        self.knocks += int((np.diff(loud.astype(int), prepend=0) > 0).sum())
         near = np.convolve(loud, np.ones(3), "same") > 0
-        ramp = np.interp(np.arange(len(steps)), starts + span / 2, 1.0 - near)
-        return np.asarray(np.sin(np.pi / 2 * ramp) ** 2)
+        ramp = np.interp(np.arange(steps.shape[1]), starts + span / 2, 1.0 - near)
+        return np.asarray(np.sin(np.pi / 2 * ramp.astype(np.float32)) ** 2)
 
-    def _steadiness(self, bins: np.ndarray, edges: np.ndarray) -> np.ndarray:
+    def _steadiness(self, bins: np.ndarray) -> np.ndarray:
         """For each cell, the share of the segment over which the motion near it is spread.
 
         Neighbouring bins of a burst are alike, and their ripples would pass for peaks.
         """
-        shares = np.ones(len(edges) - 1)
+        shares = np.ones(len(self._edges) - 1)
         low = 0
-        while low < len(bins):
-            high = max(2 * low + self._edges[0], low + 128)
-            high = high if high + 128 < len(bins) else len(bins)
-            power = np.abs(np.fft.ifft(bins[low:high], axis=0)) ** 2
-            spread = 2 * power.mean(axis=0) ** 2 / np.maximum((power**2).mean(axis=0), 1e-300)
+        while low < bins.shape[1]:
+            count = min(max(low, 128), 2048, bins.shape[1])
+            start = min(low, bins.shape[1] - count)
+            power = np.abs(np.fft.ifft(bins[:, start : start + count])).astype(np.float64) ** 2
+            spread = 2 * power.sum(axis=1) ** 2 / np.maximum(count * (power**2).sum(axis=1), 1e-200)
             # Steady noise falls a little short by chance, and loses nothing for it.
-            shares[(edges[:-1] >= low) & (edges[:-1] < high)] = 1.25 * spread[spread > 0].min(
-                initial=1
-            )
-            low = high
+            least = spread[spread > 0].min(initial=1)
+            shares[np.searchsorted(self._edges, low) :] = least * (1 + 0.35 * least)
+            low = max(2 * low, 128)
         return shares
 
     def spectra(self) -> CrossSpectra | None:
         """None until a segment with some motion was added."""
-        used = self._weight > 0
-        if self._basis is None or not used.any():
-            return None
+        return self._spectra(sum(self._parts[1:], self._parts[0])) if self._parts else None
+
+    @property
+    def part_count(self) -> int:
+        return len(self._parts)
+
+    def parts(self) -> Iterator[CrossSpectra]:
+        """The spectra of consecutive parts, each of one or more segments."""
+        return map(self._spectra, self._parts)
+
+    def _spectra(self, sums: _Sums) -> CrossSpectra:
+        assert self._basis is not None
+        used = slice(self._first, np.count_nonzero(sums.tallies[0]))
+        weight, share, variance = sums.tallies[:, used]
         hertz = ((self._edges[:-1] + self._edges[1:] - 1) / 2 / self._segment_s)[used]
-        matrices = self._sum[used] / self._weight[used, None, None]
-        counts = self._share[used] ** 2 / self._variance[used]
         # Channels are brought to one level, so that neither units nor a noisy one decide.
-        level = np.sqrt(np.median(np.einsum("kii->ki", matrices), axis=0))
-        level = np.where(level > 1e-9 * level.max(), level, np.inf)
-        basis = self._basis * np.where(np.isfinite(level), level, 0.0)
-        basis *= np.sqrt(self._presence.max() / np.maximum(self._presence, 1e-300))[:, None]
-        basis[self._presence == 0] = 0.0
-        matrices = matrices / np.outer(level, level)
-        return _without_tones(CrossSpectra(hertz, matrices, counts, basis, 1 / self._segment_s))
+        power = np.einsum("kii->ik", sums.matrices[used]).real / weight
+        level = np.sqrt(np.median(power, axis=1))
+        live = level > 1e-9 * level.max()
+        matrices = sums.matrices[used] if live.all() else sums.matrices[used, live][:, :, live]
+        matrices = np.ascontiguousarray(matrices, complex)
+        reals = matrices.view(np.float64)
+        reals *= 1 / np.outer(level[live], level[live].repeat(2))
+        reals *= 1 / weight[:, None, None]
+        absence = np.sqrt(self._presence.max() / np.maximum(self._presence, 1e-200))
+        basis = self._basis[:, live] * np.outer(self._scale * absence, level[live])
+        return CrossSpectra(hertz, matrices, share**2 / variance, basis, 1 / self._segment_s)
 
 
 def _main_directions(bins: np.ndarray) -> np.ndarray:
     """Of very many channels, the combinations that hold the most motion in any band."""
-    power = (np.abs(bins) ** 2).sum(axis=1)
-    scaled = bins / np.sqrt(power * np.arange(1, len(bins) + 1) + 1e-300)[:, None]
-    return np.linalg.eigh((scaled.conj().T @ scaled).real)[1][:, -MOST_DIMENSIONS:]
-
-
-def _without_tones(spectra: CrossSpectra) -> CrossSpectra:
-    """Mask each line that is far sharper than any mode, as far out as it leaks."""
-    hertz, counts, resolution = spectra.frequency_hz, spectra.counts.copy(), spectra.resolution_hz
-    power = np.einsum("kii->k", spectra.matrices)
-    tops = np.flatnonzero((power[1:-1] > power[:-2]) & (power[1:-1] >= power[2:])) + 1
-    tones = []
-    for top in tops[np.argsort(-power[tops])]:
-        if counts[top] == 0:
-            continue
-        near_hz = max(4 * resolution, 2.5 * CELL * hertz[top])
-        edges = np.searchsorted(hertz, hertz[top] + near_hz * np.array([-2, -0.99, 0.99, 2]))
-        if edges[0] == edges[1] or edges[2] == edges[3]:
-            continue
-        beside = max(power[edges[0] : edges[1]].mean(), power[edges[2] : edges[3]].mean())
-        width_hz = max(NARROWEST_MODE * hertz[top], 0.3 * resolution)
-        if power[top] > 4 * beside * (1 + (1.4 * near_hz / width_hz) ** 2):
-            bins = np.maximum(np.abs(hertz - hertz[top]) - CELL * hertz[top], 0) / resolution
-            leak = power[top] * np.interp(bins - 0.5, *tone_shape(), right=0.0)
-            around = np.median(power[np.abs(hertz - hertz[top]) < 8 * near_hz])
-            counts[(leak > 0.2 * around) | (np.abs(hertz - hertz[top]) < 0.9 * near_hz)] = 0.0
-            tones.append(float(hertz[top]))
-    return replace(spectra, counts=counts, tones_hz=tuple(sorted(tones)))
+    power = (np.abs(bins).astype(np.float64) ** 2).sum(axis=0)
+    scaled = bins / (power**0.25 * np.sqrt(np.arange(1, len(power) + 1)) + 1e-200)
+    return np.linalg.eigh((scaled @ scaled.conj().T).real)[1][:, -MOST_DIMENSIONS:]

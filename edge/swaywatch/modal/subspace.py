@@ -1,108 +1,178 @@
-"""Sharpen the lowest frequencies of a short record by stochastic subspace identification.
+"""Propose modes by stochastic subspace identification (SSI).
 
-A fit to one peak must guess the slope of the forces under it. One state-space model of all channels
-(covariance-driven SSI, as in pyOMA2's algorithms/ssi.py) need not. It also gives spurious poles, so
-it only refines modes that were found without it. Two forms of it err differently, and are averaged.
+This is covariance-driven SSI (as in pyOMA2's functions/ssi.py), weighted by canonical variates, a
+band at a time. The covariances are the Fourier transform of the cross-spectra over ln(frequency).
+On that axis every mode is a pole of about one width, so small models serve from 0.04 to 80 Hz, and
+their cost does not grow with the recording. Many poles are spurious: `peak.py` tests them.
 """
 
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
-import soxr
-from numpy.lib.stride_tricks import sliding_window_view
 
-from swaywatch.modal.identify import ModeEstimate
+from swaywatch.modal.spectra import CrossSpectra
 
-ORDERS = range(12, 41, 4)
-MOST_DIMENSIONS = 8
-SHARPENED_RATIO = 2.5
-AGREEMENT_ERRORS = 2.5
-ROUGH = 0.002  # a relative error under this needs no sharpening
+# In ln(frequency): each band answers for its middle, and sees a margin on both sides.
+MIDDLE = 0.9
+MARGIN = 0.3
+SEAM = 0.02
+MOST_DIMENSIONS = 5
+MOST_ROWS = 50
+MOST_LAGS = 30
+MOST_ORDER = 24
+VALUES_A_ROW = 5
+FEWEST_VALUES = 8
+FLOOR = 1e-3
+WIDEST = 0.2
 
 
 @dataclass(frozen=True, slots=True)
-class _Form:
-    samples_per_cycle: int
-    block_rows: int
-    canonical: bool
+class Poles:
+    """`centres` are ln(frequency), and `widths` are damping ratios as the spectrum shows them.
+
+    Each row of `filters` is the combination of dimensions that picks a pole out of the spectra.
+    """
+
+    centres: np.ndarray
+    widths: np.ndarray
+    filters: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.centres)
+
+    def __getitem__(self, chosen: np.ndarray) -> Self:
+        return type(self)(self.centres[chosen], self.widths[chosen], self.filters[chosen])
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            np.concatenate((self.centres, other.centres)),
+            np.concatenate((self.widths, other.widths)),
+            np.concatenate((self.filters, other.filters)),
+        )
 
 
-_FORMS = (_Form(170, 20, canonical=False), _Form(32, 14, canonical=True))
+class BandModel:
+    """The state-space models, of every order, of one band."""
+
+    def __init__(self, spectra: CrossSpectra, middle: float, cells: slice) -> None:
+        self._spectra, self._middle, self._cells = spectra, middle, cells
+        self._span = MIDDLE + 2 * MARGIN
+        x, power = spectra.x[cells] - middle, spectra.diagonal[cells]
+        extent = np.gradient(x)
+        values = extent.sum() ** 2 / (extent**2 / np.maximum(spectra.counts[cells], 0.5)).sum()
+        rows = int(np.clip(values / VALUES_A_ROW, 6, MOST_ROWS))
+        size = min(power.shape[1], MOST_DIMENSIONS, max(rows // 5, 2))
+        lags = min(max(rows // size, 4), MOST_LAGS)
+
+        # The band is bent into a circle, so its slope is taken out and its ends fade.
+        level = np.exp(np.log(power + 1e-200).mean(axis=0) / 2)
+        total = power @ level**-2 + 1e-200
+        logs, offset = np.log(total), x - x.mean()
+        trend = np.exp(logs.mean() + offset * (offset @ logs) / (offset @ offset))
+        fade = np.sin(np.pi / 2 * np.minimum((self._span / 2 - np.abs(x)) / (0.7 * MARGIN), 1)) ** 2
+        weights = extent * fade / trend
+        shape = len(level), len(level)
+        mean = (weights / np.sqrt(total / trend) @ spectra.flat[cells]).view(complex).reshape(shape)
+        self._reduce = np.linalg.eigh(mean / np.outer(level, level))[1][:, -size:] / level[:, None]
+
+        turns = np.cumprod(np.tile(np.exp(2j * np.pi * x / self._span), (2 * lags, 1)), axis=0)
+        turns *= weights / turns[0]
+        sums = (turns @ spectra.matrices[cells].reshape(len(x), -1)).reshape(-1, *shape)
+        covariances = self._reduce.conj().T @ sums @ self._reduce
+        # What the fading and the spectrum's ends leave empty is filled with white noise.
+        background = max(np.linalg.eigvalsh(covariances[0])[0], 1e-12)
+        circle = np.fft.fftfreq(128) * self._span
+        filled = np.fft.ifft(1 - np.interp(circle, x, fade, 0, 0))[: 2 * lags]
+        covariances += (
+            min(background, self._span / len(level)) * filled[:, None, None] * np.eye(size)
+        )
+        covariances[0] += FLOOR * np.trace(covariances[0]).real / size * np.eye(size)
+
+        both = np.concatenate((covariances[:0:-1].conj().transpose(0, 2, 1), covariances))
+        steps = np.arange(2 * lags)
+        toeplitz = both[steps[:, None] - steps + 2 * lags - 1].transpose(0, 2, 1, 3)
+        half = lags * size
+        toeplitz = toeplitz.reshape(2 * half, 2 * half)
+        root = np.linalg.cholesky(toeplitz[:half, :half])
+        self._whiten = np.linalg.inv(root)
+        weighted = self._whiten @ toeplitz[half:, :half] @ self._whiten.conj().T
+        squares, vectors = np.linalg.eigh(weighted @ weighted.conj().T)
+        self.most_order = min(MOST_ORDER, half - size)
+        self._states = root @ vectors[:, ::-1][:, : self.most_order]
+        # Chance alone gives canonical correlations up to about this.
+        chance = min(3 * half / values, 0.5)
+        self.order = min(int((squares > chance).sum()) + 1, self.most_order)
+        whiten = self._whiten[:-size, :-size]
+        self._earlier, self._later = whiten @ self._states[:-size], whiten @ self._states[size:]
+
+    def poles(self, order: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The centres, widths and shapes (one a row) of those in this band's middle."""
+        earlier, later = self._earlier[:, :order], self._later[:, :order]
+        normal = earlier.conj().T @ earlier + 1e-9 * np.eye(order)
+        roots, vectors = np.linalg.eig(np.linalg.solve(normal, earlier.conj().T @ later))
+        logs = np.log(roots + 1e-200) * self._span / (2 * np.pi)
+        centres, x = self._middle + logs.imag, self._spectra.x
+        kept = (np.abs(logs.imag) < MIDDLE / 2 + SEAM) & (np.abs(logs.real) < WIDEST)
+        kept &= (centres > x[0]) & (centres < x[-1])
+        shapes = self._states[: self._reduce.shape[1], :order] @ vectors[:, kept]
+        return centres[kept], -logs.real[kept], shapes.T
+
+    def proposals(self) -> Poles:
+        return aimed(self._spectra, *self.poles(self.order), self._reduce, self._cells)
 
 
-def sharpen(
-    modes: Sequence[ModeEstimate], samples: np.ndarray, rate_hz: float
-) -> tuple[ModeEstimate, ...]:
-    """`samples` are the finite samples by channels in which `modes` were found."""
-    if not modes or modes[0].error_hz < ROUGH * modes[0].frequency_hz:
-        return tuple(modes)
-    first_hz = modes[0].frequency_hz
-    motion = _main_motion(samples)
-    forms = [_poles(motion, rate_hz, first_hz, form) for form in _FORMS]
-    sharpened = []
-    for mode in modes:
-        found_hz = [_estimate(mode, modes, models) for models in forms]
-        reach_hz = AGREEMENT_ERRORS * mode.error_hz
-        agreeing = [hertz for hertz in found_hz if abs(hertz - mode.frequency_hz) < reach_hz]
-        if agreeing and mode.frequency_hz < SHARPENED_RATIO * first_hz:
-            mode = replace(mode, frequency_hz=float(np.mean(agreeing)))
-        sharpened.append(mode)
-    return tuple(sorted(sharpened, key=lambda mode: mode.frequency_hz))
+def aimed(
+    spectra: CrossSpectra,
+    centres: np.ndarray,
+    widths: np.ndarray,
+    shapes: np.ndarray,
+    reduce: np.ndarray,
+    cells: slice,
+) -> Poles:
+    """Give each pole the filter that passes its shape, and as little as it can of all else near it.
+
+    The `shapes`, one a row, are over the combinations of dimensions that are `reduce`'s columns.
+    """
+    widths = np.maximum(widths, 1.5 * spectra.narrowest(centres))
+    detuning = (spectra.x[cells] - centres[:, None]) / np.maximum(3 * widths, 0.03)[:, None]
+    weights = spectra.counts[cells] / (1 + detuning**2) ** 2
+    near = (weights @ spectra.flat[cells]).view(complex).reshape(-1, *spectra.matrices.shape[1:])
+    near = reduce.conj().T @ near @ reduce
+    # The fewer the values, the less the other directions are known.
+    loading = np.einsum("pii->p", near).real * (0.01 + 1 / (weights.sum(axis=1) + 1e-9))
+    near += (loading[:, None, None] + 1e-100) * np.eye(shapes.shape[1])
+    filters = np.linalg.solve(near, shapes[:, :, None])[:, :, 0] @ reduce.T
+    return Poles(centres, widths, filters / (np.linalg.norm(filters, axis=1)[:, None] + 1e-200))
 
 
-def _estimate(
-    mode: ModeEstimate, modes: Sequence[ModeEstimate], models: Sequence[np.ndarray]
-) -> float:
-    """The median, over the model orders, of this mode's poles; infinite if most have none."""
-    known_hz = np.array([one.frequency_hz for one in modes])
-    estimates = []
-    for poles in models:
-        hertz, damping = np.abs(poles) / (2 * np.pi), -poles.real / np.abs(poles)
-        own = known_hz[np.abs(hertz[:, None] - known_hz).argmin(axis=1)] == mode.frequency_hz
-        own &= np.abs(hertz / mode.frequency_hz - 1) < mode.width + 0.01
-        own &= (damping > mode.damping / 3) & (damping < 3 * mode.damping)
-        if own.any():
-            estimates.append(hertz[own].mean())
-    return float(np.median(estimates)) if 2 * len(estimates) > len(models) else np.inf
+def band_models(spectra: CrossSpectra) -> Iterator[BandModel]:
+    x = spectra.x
+    for middle in np.arange(x[-1] - MIDDLE / 2, x[0] - MIDDLE / 2, -MIDDLE)[::-1]:
+        cells = slice(*np.searchsorted(x, middle + (MIDDLE / 2 + MARGIN) * np.array([-1, 1])))
+        if np.count_nonzero(spectra.counts[cells]) >= FEWEST_VALUES:
+            yield BandModel(spectra, middle, cells)
 
 
-def _main_motion(samples: np.ndarray) -> np.ndarray:
-    """The live channels without their drift; of many, the strongest combinations."""
-    motion = samples[:, np.ptp(samples, axis=0) > 0].astype(np.float64)
-    trends = np.linalg.qr(np.vander(np.linspace(-1, 1, len(motion)), 3))[0]
-    motion -= trends @ (trends.T @ motion)
-    if motion.shape[1] > MOST_DIMENSIONS:
-        motion = motion @ np.linalg.eigh(motion.T @ motion)[1][:, -MOST_DIMENSIONS:]
-    return np.ascontiguousarray(motion / motion.std())
+def propose(spectra: CrossSpectra) -> Poles:
+    none = Poles(np.empty(0), np.empty(0), np.empty((0, spectra.basis.shape[1]), complex))
+    return sum((model.proposals() for model in band_models(spectra)), none)
 
 
-def _poles(motion: np.ndarray, rate_hz: float, first_hz: float, form: _Form) -> list[np.ndarray]:
-    """For each model order, the continuous-time poles of positive frequency."""
-    if (new_hz := form.samples_per_cycle * first_hz) < rate_hz:
-        motion, rate_hz = soxr.resample(motion, rate_hz, new_hz)[8:-8], new_hz
-    width = motion.shape[1]
-    half = form.block_rows * width
-    if len(motion) < 8 * max(half, form.block_rows * 2):
-        return []
-    spans = sliding_window_view(motion, (2 * form.block_rows, width))[:, 0]
-    covariance = 1e-4 * np.eye(2 * half)
-    for row in range(0, len(spans), 2000):
-        flat = spans[row : row + 2000].reshape(-1, 2 * half)
-        covariance += flat.T @ flat / len(spans)
-
-    hankel: np.ndarray = covariance[half:, :half]
-    future: np.ndarray = np.eye(half)
-    if form.canonical:  # weigh what the past predicts of the future, however weak it is
-        future = np.linalg.cholesky(covariance[half:, half:])
-        past = np.linalg.cholesky(covariance[:half, :half])
-        hankel = np.linalg.solve(future, np.linalg.solve(past, hankel.T).T)
-    states = future @ np.linalg.svd(hankel)[0]
-    earlier, later = (
-        np.linalg.solve(future[:-width, :-width], one) for one in (states[:-width], states[width:])
-    )
-    found = []
-    for order in (order for order in ORDERS if order < half - width):
-        roots = np.linalg.eigvals(np.linalg.lstsq(earlier[:, :order], later[:, :order])[0])
-        found.append(np.log(roots[roots.imag > 0].astype(complex)) * rate_hz)
-    return found
+def stabilisation(spectra: CrossSpectra) -> np.ndarray:
+    """A row for each pole of each order: its frequency, the order, and 1 if it is stable."""
+    rows = [np.empty((0, 3))]
+    for model in band_models(spectra):
+        last = None
+        for order in range(1, model.most_order + 1):
+            centres, widths, shapes = model.poles(order)
+            shapes /= np.linalg.norm(shapes, axis=1, keepdims=True)
+            stable = np.zeros(len(centres), bool)
+            if last is not None:
+                same = np.abs(centres[:, None] - last[0]) < 0.01
+                same &= np.abs(widths[:, None] - last[1]) < 0.2 * widths[:, None]
+                stable = (same & (np.abs(shapes @ last[2].conj().T) ** 2 > 0.95)).any(axis=1)
+            rows.append(np.column_stack((np.exp(centres), np.full(len(centres), order), stable)))
+            last = centres, widths, shapes
+    return np.concatenate(rows)

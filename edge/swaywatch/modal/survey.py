@@ -1,167 +1,249 @@
-"""A survey: the modes of one recording, and what was wrong with it."""
+"""A survey: the modes of one or more set-ups, and what was wrong with their recordings."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
-from itertools import chain
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from swaywatch.config.building import BuildingConfig
 from swaywatch.errors import InputError
+from swaywatch.io.channels import fold
 from swaywatch.io.recording import Recording
-from swaywatch.modal.identify import ModeEstimate, find_modes
-from swaywatch.modal.peak import refit
-from swaywatch.modal.segments import Segmenter, SurveySegment
-from swaywatch.modal.spectra import Averager, CrossSpectra
-from swaywatch.modal.subspace import sharpen
+from swaywatch.modal.identify import credible, measure
+from swaywatch.modal.merge import Sighting, join_twins, merge
+from swaywatch.modal.mode import ModeEstimate
+from swaywatch.modal.setup import USUAL_BAND_HZ, Band, Setup, Take
 from swaywatch.protocol.fields import Fault
+from swaywatch.signals import Channel
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
     from swaywatch.figures import FigurePath
 
-LONGEST_SEGMENT_S = 600.0
-MOST_SEGMENT_VALUES = 2**21
-ENOUGH_S = 30.0
-MOST_PARTS = 10
-PART_CYCLES = 60
+NEAR = 0.05  # how far from its peak a frequency to add or drop may be
+MOST_NAMED = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Choices:
+    """What the user decides: the band, and the peaks to add to the modes or to drop from them."""
+
+    band_hz: Band | None = None
+    add_hz: Sequence[float] = ()
+    drop_hz: Sequence[float] = ()
 
 
 @dataclass(frozen=True, slots=True)
 class Survey:
-    """What `swaywatch.modes` found in a recording.
+    """What `swaywatch.modes` found.
 
     Attributes:
         modes: The modes, lowest first.
         tones_hz: Peaks that are too sharp for modes, as from machines.
-        channels: The names of the acceleration channels, in the order of each mode's `shape`.
-        seconds: The length of the recording, without its gaps.
-        start_s: Its start in seconds since 1970 UTC, or None without dates.
-        temperature_c: The mean air temperature, if a channel gives it.
-        faults, notes: What was wrong with the recording, by channel and in words.
-        spectra: The averaged cross-spectra, or None when there was no usable motion.
+        band_hz: The frequencies between which modes were looked for.
+        above_band_hz: The frequencies of modes that lie above it.
+        sensors: The acceleration channels of all set-ups, in the order of each mode's `shape`.
+        notes: What was wrong with the recordings, and what was done with them, in words.
     """
 
-    recording: Recording
-    channels: tuple[str, ...]
-    seconds: float
-    start_s: float | None
-    temperature_c: float | None
-    spectra: CrossSpectra | None = field(repr=False)
+    name: str
+    setups: tuple[Setup, ...] = field(repr=False)
+    sensors: tuple[Channel, ...] = field(repr=False)
     modes: tuple[ModeEstimate, ...]
     tones_hz: tuple[float, ...]
-    faults: tuple[Fault, ...]
+    band_hz: Band
+    above_band_hz: tuple[float, ...]
     notes: tuple[str, ...]
+    site: str | None = None
+    building: BuildingConfig | None = field(default=None, repr=False)
+
+    @property
+    def recording(self) -> Recording:
+        """The first set-up's."""
+        return self.setups[0].recording
+
+    @property
+    def channels(self) -> tuple[str, ...]:
+        """The names of the `sensors`."""
+        return tuple(one.name for one in self.sensors)
+
+    @property
+    def seconds(self) -> float:
+        """The length of all set-ups, without their gaps."""
+        return sum(one.seconds for one in self.setups)
+
+    @property
+    def start_s(self) -> float | None:
+        """The start in seconds since 1970 UTC, or None without dates."""
+        return min((one.start_s for one in self.setups if one.start_s is not None), default=None)
+
+    @property
+    def temperature_c(self) -> float | None:
+        """The mean air temperature, if a channel gives it."""
+        known = [one.temperature_c for one in self.setups if one.temperature_c is not None]
+        return float(np.mean(known)) if known else None
+
+    @property
+    def faults(self) -> tuple[Fault, ...]:
+        return tuple(dict.fromkeys(fault for one in self.setups for fault in one.faults))
+
+    def columns(self, setup: Setup) -> np.ndarray:
+        """Where a set-up's channels are among the `sensors`."""
+        names = [fold(name) for name in self.channels]
+        if len(self.setups) == 1:
+            return np.arange(len(names))
+        return np.array([names.index(fold(one.name)) for one in setup.channels])
 
     def plot(self, path: "FigurePath" = None) -> "Figure":
         """Draw the spectrum and the shapes, into the file `path` or else a pyplot figure."""
-        from swaywatch.modal import plots
+        from swaywatch.modal.report import plots
 
         return plots.survey_figure(self, path)
 
     def to_dict(self) -> dict[str, Any]:
         """What `swaywatch modes --json` prints."""
-        from swaywatch.modal import report
+        from swaywatch.modal.report import tables
 
-        return report.survey_dict(self)
+        return tables.survey_dict(self)
 
+    def to_csv(self) -> str:
+        """What `swaywatch modes --csv` writes: a row for each mode."""
+        from swaywatch.modal.report import tables
 
-def analyse(recording: Recording, progress: Callable[[float], object] | None = None) -> Survey:
-    """Average the spectra of a whole recording, a segment at a time, and find its modes."""
-    names = tuple(one.name for one in recording.channels if one.kind == "acceleration")
-    if not names:
-        raise InputError(
-            f"{recording.name}: holds no acceleration. Choose its columns with --channel."
-        )
-    longest_s = MOST_SEGMENT_VALUES / len(names) / min(recording.rate_hz, 200)
-    segmenter = Segmenter(recording.channels, min(longest_s, LONGEST_SEGMENT_S))
-    segments = segmenter.segments(recording.blocks())
-    first = _first_segments(segments, segmenter.longest_s)
+        return tables.survey_csv(self)
 
-    spectra, knocks = None, 0
-    moving_s = np.zeros(len(names))
-    usable_s = 0.0
-    if first:
-        segmenter.longest_s = max(one.seconds for one in first)
-        averager = Averager(len(names), max(one.rate_hz for one in first), segmenter.longest_s)
-        for segment in chain(first, segments):
-            averager.add(segment.samples, segment.rate_hz)
-            moving_s += segment.seconds * _moving_share(segment)
-            usable_s += segment.seconds
-            if progress:
-                progress(recording.progress())
-        spectra, knocks = averager.spectra(), averager.knocks
-    modes, tones_hz = find_modes(spectra) if spectra else ((), ())
-    if first and first[0].seconds == usable_s and not knocks:
-        modes = sharpen(modes, first[0].samples, first[0].rate_hz)
+    def to_html(self) -> str:
+        """The page that `swaywatch modes --report` writes."""
+        from swaywatch.modal.report import page
 
-    faults, notes = [], []
-    for channel, missing, moved_s in zip(names, segmenter.missing, moving_s, strict=True):
-        if missing:
-            faults.append(Fault(channel, "nan"))
-            notes.append(f"{channel} lacks {missing} of its values (empty, NaN or infinite).")
-        if usable_s - moved_s - missing / recording.rate_hz > 0.1 * usable_s + 1:
-            faults.append(Fault(channel, "flat"))
-            notes.append(f"{channel} is flat for {usable_s - moved_s:.0f} s, as a dead sensor is.")
-    if segmenter.gaps:
-        faults += [Fault(channel, "gap") for channel in names]
-        notes.append(f"Gaps in time: {segmenter.gaps}.")
-    if knocks:
-        notes.append(f"Knocks or jolts that were left out: {knocks}.")
-    if segmenter.seconds < ENOUGH_S - 0.5:
-        notes.append(
-            f"{segmenter.seconds:.3g} s is too short to rely on: record {ENOUGH_S:g} s or more."
-        )
-    start_s = segmenter.start_s if recording.dated else None
-    return Survey(
-        recording, names, segmenter.seconds, start_s, segmenter.temperature_c, spectra,
-        modes, tones_hz, tuple(faults), tuple(notes),
-    )  # fmt: skip
+        return page.survey_page(self)
 
 
-def _first_segments(segments: Iterator[SurveySegment], longest_s: float) -> list[SurveySegment]:
-    """Enough of them to know how long the recording's unbroken stretches are."""
-    first: list[SurveySegment] = []
-    total_s = 0.0
-    while total_s < 0.99 * longest_s and (segment := next(segments, None)):
-        first.append(segment)
-        total_s += segment.seconds
-    return first
+def analyse(
+    name: str,
+    takes: Sequence[Take],
+    choices: Choices,
+    progress: Callable[[float], object] | None = None,
+) -> Survey:
+    """Each of `takes` shares a channel with an earlier one."""
 
+    def setup(number: int) -> Setup:
+        def tell(done: float) -> object:
+            return progress and progress((number + done) / len(takes))
 
-def _moving_share(segment: SurveySegment) -> np.ndarray:
-    """For each channel, the share of seconds in which it changes at all."""
-    starts = np.arange(0, len(segment.samples) - 1, max(round(segment.rate_hz), 8))
-    changes = np.logical_or.reduceat(segment.samples[1:] != segment.samples[:-1], starts)
-    return np.asarray(changes.mean(axis=0))
+        return Setup(takes[number], choices.band_hz or (0.0, USUAL_BAND_HZ[1]), tell)
 
-
-def frequencies_by_part(survey: Survey) -> np.ndarray:
-    """Each mode's frequency in consecutive parts of the survey: parts by modes, NaN if unseen."""
-    if survey.spectra is None or not survey.modes:
-        return np.empty((0, len(survey.modes)))
-    shortest_s = max(ENOUGH_S, PART_CYCLES / survey.modes[0].frequency_hz)
-    part_s = survey.seconds / np.clip(survey.seconds // shortest_s, 1, MOST_PARTS)
-    pieces = int(np.ceil(part_s * survey.spectra.resolution_hz - 1e-6))
-    segmenter = Segmenter(survey.recording.channels, part_s / pieces * 1.0001)
-    segments = segmenter.segments(survey.recording.blocks())
-    rows = []
-    for first in segments:
-        averager = Averager(len(survey.channels), first.rate_hz, segmenter.longest_s)
-        segment: SurveySegment | None = first
-        added_s = 0.0
-        while segment is not None:
-            averager.add(segment.samples, segment.rate_hz)
-            added_s += segment.seconds
-            segment = next(segments, None) if added_s < 0.9 * part_s else None
-        if (spectra := averager.spectra()) is not None:
-            # The same combination of channels as in the whole survey, in this part's terms.
-            carry = np.linalg.pinv(survey.spectra.basis) @ spectra.basis
-            rows.append(
-                [
-                    refit(spectra, carry.T @ one.filters, one.frequency_hz, one.width)
-                    for one in survey.modes
-                ]
+    setups = tuple(map(setup, range(len(takes))))
+    sensors = setups[0].channels
+    for one in setups[1:]:
+        known = {fold(sensor.name) for sensor in sensors}
+        sensors += tuple(sensor for sensor in one.channels if fold(sensor.name) not in known)
+    low_hz, high_hz = choices.band_hz or USUAL_BAND_HZ
+    seen_hz = [one.spectra.frequency_hz[[0, -1]].tolist() for one in setups if one.spectra]
+    if seen_hz:
+        low_hz, high_hz = max(low_hz, min(seen_hz)[0]), min(high_hz, max(max(seen_hz, key=max)))
+        if low_hz >= high_hz and choices.band_hz:
+            raise InputError(
+                f"{name}: it shows {min(seen_hz)[0]:.3g} to {max(map(max, seen_hz)):.3g} Hz. "
+                "Choose a band in there, or record faster or for longer."
             )
-    return np.array(rows).reshape(-1, len(survey.modes))
+    notes = [
+        f"{PurePath(one.name).name}: {note}" if len(setups) > 1 else note
+        for one in setups
+        for note in one.notes
+    ]
+    survey = Survey(name, setups, sensors, (), (), (low_hz, high_hz), (), tuple(notes))
+    survey = _with_modes(survey, choices)
+    if survey.above_band_hz and not (survey.modes or choices.band_hz or choices.drop_hz):
+        # Something small and stiff was measured, and no building.
+        band_hz = USUAL_BAND_HZ[0], 1.5 * max(survey.above_band_hz)
+        survey = analyse(name, takes, replace(choices, band_hz=band_hz), progress)
+        note = (
+            f"The modes lie above the usual band, which ends at {high_hz:.3g} Hz, so it was raised."
+        )
+        return replace(survey, notes=(*survey.notes, note))
+    return survey
+
+
+def _with_modes(survey: Survey, choices: Choices) -> Survey:
+    low_hz, high_hz = survey.band_hz
+    tones_hz = _distinct([hertz for one in survey.setups for hertz in one.tones_hz])
+    merged = _merged(survey, [one.modes for one in survey.setups])
+    # A user who sets the band's low end says that the first mode is above it.
+    found = list(join_twins(credible([m for m in merged if m.frequency_hz >= low_hz], tones_hz)))
+    modes = [one for one in found if one.frequency_hz <= high_hz]
+    beyond_hz = [hertz for one in survey.setups for hertz in one.beyond_hz]
+    above_hz = _distinct([one.frequency_hz for one in found if one not in modes] + beyond_hz)
+    notes = list(survey.notes)
+    if above_hz:
+        named = ", ".join(f"{hertz:.4g}" for hertz in above_hz[:MOST_NAMED])
+        notes.append(
+            f"Modes above the band, which ends at {high_hz:.3g} Hz: {named} Hz"
+            f"{' and more' * (len(above_hz) > MOST_NAMED)}. Raise it with --band to list them."
+        )
+    notes += [
+        f"A peak at {one.frequency_hz:.4g} Hz shows only in {PurePath(setup.name).name}, and is "
+        "not listed. If it is a mode, --add lists it."
+        for setup in survey.setups
+        for one in setup.modes
+        if one.weight == 1 and one.frequency_hz < high_hz and not _nearest(merged, one.frequency_hz)
+    ]
+    for hertz in choices.drop_hz:
+        if (mode := _nearest(modes, hertz)) is None:
+            listed = ", ".join(f"{one.frequency_hz:.4g} Hz" for one in modes) or "none"
+            raise InputError(f"No mode to drop is within 5% of {hertz:g} Hz. There are: {listed}.")
+        modes.remove(mode)
+        notes.append(f"The peak at {mode.frequency_hz:.4g} Hz was dropped by choice.")
+    for hertz in choices.add_hz:
+        mode = _added(survey, modes, hertz)
+        if all(mode.distance(one) > 0.3 for one in modes):
+            modes.append(mode)
+            tones_hz = [one for one in tones_hz if abs(one / mode.frequency_hz - 1) > 0.01]
+            notes.append(f"The peak at {mode.frequency_hz:.4g} Hz was added by choice.")
+    return replace(
+        survey,
+        modes=tuple(sorted(modes, key=lambda one: one.frequency_hz)),
+        tones_hz=tuple(one for one in tones_hz if low_hz <= one <= high_hz),
+        above_band_hz=tuple(above_hz),
+        notes=tuple(notes),
+    )
+
+
+def _merged(survey: Survey, modes: Sequence[Sequence[ModeEstimate]]) -> list[ModeEstimate]:
+    sightings = [
+        Sighting(survey.columns(setup), own, setup.quiet)
+        for setup, own in zip(survey.setups, modes, strict=True)
+    ]
+    return merge(sightings, len(survey.sensors))
+
+
+def _added(survey: Survey, modes: Sequence[ModeEstimate], hertz: float) -> ModeEstimate:
+    low_hz, high_hz = survey.band_hz
+    if not low_hz <= hertz <= high_hz:
+        raise InputError(
+            f"{hertz:g} Hz to add is outside the band, {low_hz:.3g} to {high_hz:.3g} Hz."
+        )
+    fitted = []
+    for setup in survey.setups:
+        found = measure(setup.spectra, hertz, modes) if setup.spectra else None
+        near = found is not None and abs(found.frequency_hz / hertz - 1) < NEAR
+        fitted.append([found] if found and near else [])
+    if (mode := _nearest(_merged(survey, fitted), hertz)) is None:
+        raise InputError(f"There is no peak to add within 5% of {hertz:g} Hz. See the spectrum.")
+    return mode
+
+
+def _nearest(modes: Sequence[ModeEstimate], hertz: float) -> ModeEstimate | None:
+    near = [one for one in modes if abs(one.frequency_hz / hertz - 1) < NEAR]
+    return min(near, key=lambda one: abs(one.frequency_hz - hertz), default=None)
+
+
+def _distinct(frequencies_hz: Sequence[float]) -> list[float]:
+    kept: list[float] = []
+    for hertz in sorted(frequencies_hz):
+        if not kept or hertz > 1.006 * kept[-1]:
+            kept.append(hertz)
+    return kept

@@ -1,7 +1,5 @@
 """The report: one page with its pictures inside it."""
 
-import base64
-import io
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from importlib.resources import files
@@ -13,13 +11,12 @@ from swaywatch.config.building import BuildingConfig
 from swaywatch.earthquake import hazus, wording
 from swaywatch.earthquake.assessment import Outcome
 from swaywatch.earthquake.fragility import damage_drifts
+from swaywatch.figures import embedded
 from swaywatch.protocol import earthquake
 from swaywatch.protocol.messages import EventMessage
 from swaywatch.release import VERSION
 from swaywatch.report import plots, tables
 from swaywatch.signals import GRAVITY_M_S2
-
-DOTS_PER_INCH = 170
 
 
 def page(
@@ -54,9 +51,7 @@ def page(
 
 def _pictures(outcome: Outcome, building: BuildingConfig) -> dict[str, str]:
     def drawn(draw: Callable[[Figure, Outcome], None], inches: tuple[float, float]) -> str:
-        draw(figure := Figure(inches, layout="constrained"), outcome)
-        figure.savefig(png := io.BytesIO(), format="png", dpi=DOTS_PER_INCH)
-        return base64.b64encode(png.getvalue()).decode()
+        return embedded(lambda figure: draw(figure, outcome), inches)
 
     found = {}
     if outcome.record.traces:

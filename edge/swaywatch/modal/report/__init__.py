@@ -1,0 +1,1 @@
+"""What `modes` and `compare` say: tables, pictures and pages."""
