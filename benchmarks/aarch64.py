@@ -20,15 +20,14 @@ TEST_TOOLS = ("pytest", "pytest-timeout", "hypothesis")
 # Emulation is some twenty times slower. These cover the numerics, both model runtimes, the store,
 # and the sources that decode bytes.
 TESTS = (
-    "tests/features",
-    "tests/models/test_wavelet.py",
+    "tests/dsp",
     "tests/models/test_runtimes.py",
-    "tests/models/test_classify.py",
-    "tests/node/test_store.py",
-    "tests/sensors/test_adxl355.py",
-    "tests/sensors/test_iio.py",
-    "tests/sensors/test_windows.py",
-    "tests/recordings/test_formats.py",
+    "tests/diagnosis/test_classify.py",
+    "tests/storage/test_store.py",
+    "tests/sources/test_adxl355.py",
+    "tests/sources/test_iio.py",
+    "tests/acquisition/test_windows.py",
+    "tests/io/test_formats.py",
     "tests/deploy/test_examples.py::test_the_simulated_example_learns_and_then_names_its_damage",
 )
 LEFT_OUT = (
