@@ -36,7 +36,7 @@ class Registry:
                 f"The plug-in `{name}`, of the package {point.dist.name}, cannot be imported "
                 f"({type(error).__name__}: {error}). Upgrade or remove that package. It must "
                 "import only the public names, as in `from swaywatch import Block, Context`: see "
-                '"Plug-ins" in CHANGELOG.md.'
+                '"To upgrade" in CHANGELOG.md.'
             ) from error
 
     def added(self) -> dict[str, Any]:
