@@ -225,6 +225,13 @@ def test_a_sensor_that_loses_rows_keeps_its_place_beside_the_other(opened):
     np.testing.assert_allclose(recording.samples, expected, atol=1e-6)
 
 
+def test_short_files_of_one_time_are_refused_and_not_dropped(opened, tmp_path):
+    for name in ("roof.csv", "ground.csv"):
+        opened(TIMED["a month's name"], name)
+    with pytest.raises(InputError, match="same time"):
+        _ = swaywatch.read(tmp_path).samples
+
+
 def test_recordings_lie_beside_each_other_with_their_places_and_units(opened):
     roof = opened(lines("{t},{x}", "time,a (m/s^2)"), "a.csv", channels=[{"input": 1, "floor": 3}])
     both = Recording.beside([roof, opened(lines("{t},{y}", "time,b"), "b.csv")])

@@ -139,6 +139,11 @@ def test_a_thermometers_codes_and_fahrenheit_are_no_weather(saved, header, readi
     assert [one["name"] for one in found["left_out"]] == ["air"] * (not mean_c)
 
 
+def test_info_names_a_file_that_was_left_out(saved):
+    (found,) = info(saved("time,a (g)", NOISE[:, 0]), saved("time,x", NOISE[:, 0], "Gyroscope.csv"))
+    assert any("Gyroscope.csv" in note for note in found["notes"])
+
+
 def test_info_shows_files_that_do_not_follow_each_other_apart(saved):
     paths = saved("time,a (g),gyro", NOISE[:, :2]), saved("time,b,c,d", UPRIGHT, "b.csv")
     first, second = info(*paths)

@@ -83,7 +83,7 @@ def info(recording: Recording) -> RecordingInfo:
         recording.name, recording.rate_hz, round(seconds, 6),
         utc(start_s) if start_s is not None and abs(start_s) < 1e10 else None, int(gaps),
         channels, readings, [LeftOut(*one) for one in left_out.items()],
-        recording.notes + [recording.unknown_unit] * bool(recording.unknown),
+        [*map(str, recording.notes)] + [recording.unknown_unit] * bool(recording.unknown),
     )  # fmt: skip
 
 

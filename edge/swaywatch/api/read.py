@@ -15,8 +15,9 @@ from swaywatch.config import yamlfile
 from swaywatch.errors import InputError
 from swaywatch.io import files
 from swaywatch.io.channels import ChannelEntry, Input
+from swaywatch.io.checked import ReadOptions
 from swaywatch.io.reader import MAX_COLUMNS, MAX_RATE_HZ, ArrayReader, DateOrder, Reader
-from swaywatch.io.recording import ReadOptions, Recording
+from swaywatch.io.recording import Recording
 from swaywatch.io.table.matrix import is_transposed
 
 log = logging.getLogger(__name__)

@@ -35,7 +35,8 @@ def command(
     """
     from swaywatch.api.info import info
     from swaywatch.api.read import read, read_each
-    from swaywatch.io.recording import DifferentFiles, ReadOptions
+    from swaywatch.io.checked import ReadOptions
+    from swaywatch.io.recording import DifferentFiles
 
     logging.getLogger("swaywatch.io.recording").setLevel(logging.ERROR)  # the output says it all
     sources = configuration.load(config).sources if config else []

@@ -10,7 +10,7 @@ from itertools import pairwise
 from swaywatch.errors import InputError
 from swaywatch.io import seed, units
 from swaywatch.io.channels import Input
-from swaywatch.io.reader import Hints, Reader
+from swaywatch.io.reader import Hints, Omission, Reader
 from swaywatch.io.table import headings
 from swaywatch.io.table.matrix import Matrix, open_table
 from swaywatch.io.together import side_by_side
@@ -62,7 +62,7 @@ def open_datasets(
                 one
             )
     listing = ", ".join(left_out[:MOST_NAMED]) + (", ..." if len(left_out) > MOST_NAMED else "")
-    notes = [f"Left out {listing}."] if left_out else []
+    notes = [Omission(f"Left out {listing}.")] if left_out else []
     measured = [table for table in tables.values() if not all(one.is_clock for one in table)]
     if not measured:
         raise InputError(" ".join([f"{name}: holds no samples in time.", *notes]))

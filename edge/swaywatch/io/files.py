@@ -9,7 +9,7 @@ from pathlib import Path
 
 from swaywatch.errors import InputError
 from swaywatch.io import formats, stationxml
-from swaywatch.io.reader import FileFormat, Hints, NotAcceleration, Reader
+from swaywatch.io.reader import FileFormat, Hints, NotAcceleration, Omission, Reader
 from swaywatch.io.table.columns import other_sensor, says_acceleration
 from swaywatch.io.table.headings import words_of
 
@@ -95,8 +95,9 @@ def open_each(
     if not moving:
         yield from ((own, again, again()) for own, again, _ in still)
     others += [name for _, _, name in still if moving]
-    notes += [f"Left out, as another sensor's: {', '.join(others)}."] if others else []
-    notes += [f"Left out {error}" for error in refusals]
+    if others:
+        notes.append(Omission(f"Left out, as another sensor's: {', '.join(others)}."))
+    notes += [Omission(f"Left out {error}") for error in refusals]
 
 
 def _has_data(path: Path) -> bool:

@@ -21,6 +21,10 @@ MIN_VIBRATION_RATE_HZ = 2.0
 DateOrder = Literal["dmy", "mdy"]
 
 
+class Omission(str):
+    """A reader's note on data that it left out, which is also given as a warning."""
+
+
 class NotAcceleration(InputError):
     """A file of something else, such as a spectrum. Among recordings, it is passed over."""
 

@@ -4,27 +4,29 @@ import logging
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import numpy as np
-from msgspec import Meta, Struct
 
 from swaywatch.errors import InputError
-from swaywatch.io import calibration, files, units
+from swaywatch.io import files, units
 from swaywatch.io.channels import (
     STATE_THE_UNIT,
     ChannelEntry,
     ChannelMap,
     Input,
     fold,
-    select_channels,
 )
-from swaywatch.io.reader import MAX_RATE_HZ, MIN_VIBRATION_RATE_HZ, Chunk, DateOrder, Hints, Reader
-from swaywatch.io.table.options import parse_layout
+from swaywatch.io.checked import CheckedFile, ReadOptions
+from swaywatch.io.reader import (
+    MIN_VIBRATION_RATE_HZ,
+    Chunk,
+    Omission,
+    Reader,
+)
 from swaywatch.io.together import side_by_side
 from swaywatch.quantities import QUANTITIES
 from swaywatch.signals import WINDOW_S, Block, Channel
@@ -40,36 +42,6 @@ MAX_WARNINGS = 20
 
 class DifferentFiles(InputError):
     """Files that are each a recording, but do not follow each other as one."""
-
-
-class ReadOptions(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    rate_hz: Annotated[float, Meta(gt=0, le=MAX_RATE_HZ)] | None = None
-    unit: str | None = None
-    date_order: DateOrder | None = None
-    layout: str | None = None
-    channels: tuple[ChannelEntry, ...] | None = None
-
-    @property
-    def hints(self) -> Hints:
-        return Hints(self.rate_hz, self.date_order, parse_layout(self.layout))
-
-
-@dataclass(slots=True)
-class CheckedFile:
-    """A file that was checked. One of many is opened again in its turn, to keep memory flat.
-
-    `order` says where each of the recording's channels is in the file's `mapping` (-1: nowhere).
-    A node that resumes an undated file knows it by its `identity`, and gives it `placed_s`.
-    """
-
-    name: str
-    open: Callable[[], Reader]
-    size: int
-    mapping: ChannelMap
-    order: list[int]
-    start_s: float | None = None
-    identity: tuple[int, int] | None = None
-    placed_s: float | None = None
 
 
 class Recording:
@@ -96,7 +68,7 @@ class Recording:
     def __init__(
         self, origin: Sequence[Path] | Reader, options: ReadOptions, place: str = "", name: str = ""
     ) -> None:
-        self.origin, self.options, self._place = origin, options, place
+        self.origin, self.options = origin, options
         self.paths = tuple(origin) if isinstance(origin, Sequence) else ()
         self._parts: list[CheckedFile] = []
         self.notes: list[str] = []
@@ -106,7 +78,9 @@ class Recording:
         else:
             opened = [([], lambda: origin, origin)]
         for paths, again, reader in opened:
-            inputs, mapping = self._select(reader)
+            size = sum(path.stat().st_size for path in paths) or 1
+            part = CheckedFile(reader, again, size, options, place)
+            inputs, mapping = part.inputs, part.mapping
             if not self._parts:
                 self.name: str = name or reader.name
                 self.channels: tuple[Channel, ...] = mapping.channels
@@ -115,14 +89,11 @@ class Recording:
                 self.inputs, self.columns, self.units = inputs, mapping.columns, mapping.units
                 self.notes += getattr(reader, "notes", ())
                 self._explain(reader)
-            order = self._match(reader, mapping)
-            size = sum(path.stat().st_size for path in paths) or 1
-            self._parts.append(
-                CheckedFile(reader.name, again, size, mapping, order, reader.start_s)
-            )
+            part.order = self._match(reader, mapping)
+            self._parts.append(part)
             self.units = tuple(
-                unit if place < 0 or mapping.units[place] else None
-                for unit, place in zip(self.units, order, strict=True)
+                unit if own < 0 or mapping.units[own] else None
+                for unit, own in zip(self.units, part.order, strict=True)
             )
         if len(self._parts) == 1:
             self._parts[0].open = lambda: reader
@@ -197,29 +168,32 @@ class Recording:
                 yield block
 
     def _read(self, resume_s: float) -> Iterator[Block]:
-        end_s = -math.inf
+        began_s = end_s = -math.inf
         bytes_before = 0
         # A slow row may come early. Fast samples that overlap were read already.
         fast = self.rate_hz >= MIN_VIBRATION_RATE_HZ
         for part, following in zip(self._parts, [*self._parts[1:], None], strict=True):
             if following is None or following.start_s is None or following.start_s > resume_s:
                 reader = part.open()
-                start_s = self._start_s(reader, end_s) if part.placed_s is None else part.placed_s
+                placed_s = part.placed_s
+                start_s = self._start_s(reader, began_s, end_s) if placed_s is None else placed_s
+                began_s = start_s
                 if part.identity:
                     part.placed_s = start_s
                 for chunk in reader.chunks(part.mapping.columns, max(resume_s - start_s, 0.0)):
                     self._bytes_read = bytes_before + chunk.done * part.size
-                    samples = self._samples(chunk.samples, part)
+                    samples = part.samples(chunk.samples, np.float32 if fast else None)
                     whole = Block(self.channels, start_s + chunk.offset_s, chunk.rate_hz, samples)
                     yield whole.since(max(resume_s, end_s) if fast else resume_s)
                     end_s = max(end_s, whole.end_s)
             bytes_before += part.size
 
-    def _start_s(self, reader: Reader, end_s: float) -> float:
+    def _start_s(self, reader: Reader, began_s: float, end_s: float) -> float:
         if reader.start_s is None:
             return max(end_s, self._origin_s)
         early_s = end_s - reader.start_s
-        if early_s > max(MAX_OVERLAP_S, 1 / reader.rate_hz):
+        # Records of one earthquake are short, and begin together.
+        if early_s > max(min(MAX_OVERLAP_S, 0.8 * (end_s - began_s)), 1.5 / reader.rate_hz):
             raise DifferentFiles(
                 f"{reader.name}: starts {early_s:.0f} s before the previous file ends. List "
                 "files that were recorded at the same time as separate sources in a configuration."
@@ -227,61 +201,6 @@ class Recording:
         # Rounded or jittering stamps must not open a gap between files that join.
         joins = abs(early_s) < 0.75 / reader.rate_hz and self.rate_hz >= MIN_VIBRATION_RATE_HZ
         return end_s if joins else reader.start_s
-
-    def _samples(self, raw: np.ndarray, part: CheckedFile) -> np.ndarray:
-        mapping, fast = part.mapping, self.rate_hz >= MIN_VIBRATION_RATE_HZ
-        with np.errstate(over="ignore", invalid="ignore"):  # infinity is a named fault
-            samples = mapping.convert(raw, np.float32 if fast else None)
-        self._refuse_impossible(part.name, samples, mapping)
-        if part.order == list(range(len(mapping.columns))):
-            return samples
-        missing = np.full(len(samples), np.nan, samples.dtype)
-        return np.column_stack((samples, missing))[:, part.order]
-
-    def _refuse_impossible(
-        self, name: str, samples: np.ndarray, mapping: ChannelMap, steady: bool = False
-    ) -> None:
-        entries = self.options.channels or [ChannelEntry()] * len(mapping.channels)
-        judged = [
-            place
-            for place, (one, unit) in enumerate(zip(mapping.channels, mapping.units, strict=True))
-            if one.kind == "acceleration" and unit and entries[place].unit != units.UNKNOWN
-        ]
-        some = samples if len(judged) == len(entries) else samples[:, judged]
-        if found := calibration.impossible_size(some, steady):
-            place = judged[found[0]]
-            channel, unit = mapping.channels[place], mapping.units[place]
-            raise calibration.refusal(self._placed(name), channel.name, unit, found[1])
-
-    def _placed(self, name: str) -> str:
-        return f"{self._place}: {name}" if self._place else name
-
-    def _select(self, reader: Reader) -> tuple[tuple[Input, ...], ChannelMap]:
-        """Each file has its own units, and so its own mapping."""
-        place, options = self._placed(reader.name), self.options
-        if not 0 < reader.rate_hz <= MAX_RATE_HZ:
-            raise InputError(
-                f"{place}: a rate of {reader.rate_hz:.6g} Hz is outside 0 to "
-                f"{MAX_RATE_HZ:.0f} Hz. Check the rate, or the unit of the time column."
-            )
-        with np.errstate(all="ignore"):
-            head = calibration.head_of(reader)
-            inputs = calibration.calibrate(reader, head, options.unit)
-            mapping = select_channels(options.channels, inputs, place, options.unit, True)
-            self._refuse_impossible(reader.name, mapping.apply(head), mapping, steady=True)
-            mapping = self._scaled(mapping, inputs, head)
-        fast = [one.name for one in mapping.channels if one.kind == "acceleration"]
-        if fast and reader.rate_hz < MIN_VIBRATION_RATE_HZ:
-            raise InputError(
-                f"{place}: a row every {1 / reader.rate_hz:.6g} s is too slow for {fast[0]!r} "
-                "to be acceleration. Check the rate and the time's unit; or put the column's unit "
-                "in its heading, such as (microstrain) or (degC), or set its `kind`."
-            )
-        return inputs, mapping
-
-    def _scaled(self, mapping: ChannelMap, inputs: Sequence[Input], head: np.ndarray) -> ChannelMap:
-        """Channels in an unknown unit keep the file's numbers."""
-        return mapping
 
     def _match(self, reader: Reader, mapping: ChannelMap) -> list[int]:
         names = {fold(one.name): place for place, one in enumerate(mapping.channels)}
@@ -302,7 +221,7 @@ class Recording:
             )
         if extra := [one.name for n, one in enumerate(mapping.channels) if n not in order]:
             listed = ", ".join(extra)
-            self.notes.append(f"Left out {listed} of {reader.name}, which the first file lacks.")
+            self.notes.append(Omission(f"Left out {listed}, which only {reader.name} has."))
         return order
 
     def _explain(self, reader: Reader) -> None:
@@ -322,7 +241,7 @@ class Recording:
 
     def _warn(self) -> None:
         for note in self.notes[:MAX_WARNINGS]:
-            if note.startswith("Left out"):
+            if isinstance(note, Omission):
                 log.warning("%s: %s", self.name, note)
         said = [self.options.unit, *(entry.unit for entry in self.options.channels or ())]
         if self.unknown and units.UNKNOWN not in said:

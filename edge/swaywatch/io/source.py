@@ -5,7 +5,6 @@ import os
 import time
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from threading import Event
@@ -15,17 +14,16 @@ import numpy as np
 from msgspec import Meta, Struct
 
 from swaywatch.config import Context
-from swaywatch.io import calibration, files
-from swaywatch.io.channels import ChannelMap, Input, unknown_unit
+from swaywatch.io import files
+from swaywatch.io.channels import unknown_unit
+from swaywatch.io.checked import CheckedFile, ReadOptions
 from swaywatch.io.reader import Reader
-from swaywatch.io.recording import CheckedFile, ReadOptions, Recording, split
+from swaywatch.io.recording import Recording, split
 from swaywatch.signals import Block
 
 PACED_BLOCK_S = 0.25
 IDLE_S = 0.5
 MARK_ROWS = 1024
-# Most 24-bit digitisers of accelerometers are within a factor of two of this.
-LIKELY_COUNT_M_S2 = 2.5e-6
 
 
 class FileOptions(ReadOptions, frozen=True, kw_only=True):
@@ -61,16 +59,8 @@ class FileSource(Recording):
             if one.name in self.unknown and one.floor is not None:
                 raise unknown_unit(context.place, one.name)
         self.problems = (self.unknown_unit,) if self.unknown else ()
-
-    def _scaled(self, mapping: ChannelMap, inputs: Sequence[Input], head: np.ndarray) -> ChannelMap:
-        """Counts are brought down to an acceleration's size, which the tests for faults expect."""
-        unknown = [place for place, unit in enumerate(mapping.units) if unit is None]
-        counts = any(inputs[mapping.columns[place]].unit == "counts" for place in unknown)
-        if counts or calibration.impossible_size(mapping.apply(head)[:, unknown], steady=True):
-            scales = mapping.scales.copy()
-            scales[unknown] *= LIKELY_COUNT_M_S2
-            return replace(mapping, scales=scales)
-        return mapping
+        for part in self._parts:
+            part.shrink_counts()
 
     def follow(self, end_s: float, known: Sequence[Placement] | None = None) -> bool:
         """Start undated files at `end_s`, where earlier data ended.

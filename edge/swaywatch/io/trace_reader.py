@@ -11,7 +11,7 @@ import numpy as np
 
 from swaywatch.errors import InputError
 from swaywatch.io.channels import Input
-from swaywatch.io.reader import MAX_RATE_HZ, Chunk, Reader
+from swaywatch.io.reader import MAX_RATE_HZ, Chunk, Omission, Reader
 from swaywatch.io.together import side_by_side
 from swaywatch.io.traces import Runs, align
 
@@ -118,7 +118,7 @@ def _at_one_time(name: str, traces: Sequence[ChannelTrace]) -> Reader:
             rates.append([trace])
     used = [g for g in rates if any(t.input.kind and t.input.default for t in g)] or rates[:1]
     notes = {
-        f"Left out {trace.input.name}, which has another rate.": None
+        Omission(f"Left out {trace.input.name}, which has another rate."): None
         for group in rates
         if group not in used
         for trace in group

@@ -27,7 +27,7 @@ class UnpackedReader:
         self.inputs, self.rate_hz, self.start_s = reader.inputs, reader.rate_hz, reader.start_s
         self.clock_s = getattr(reader, "clock_s", reader.start_s)
         own = (*getattr(reader, "notes", ()), *notes)
-        self.notes = tuple(note.replace(folder.name, str(path)) for note in own)
+        self.notes = tuple(type(note)(note.replace(folder.name, str(path))) for note in own)
 
     def chunks(self, columns: Sequence[int], skip_s: float = 0.0) -> Iterator[Chunk]:
         with _renaming(self._folder.name, self._path):

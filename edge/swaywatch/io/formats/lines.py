@@ -16,7 +16,7 @@ from typing import Any
 from swaywatch.errors import InputError
 from swaywatch.io import units
 from swaywatch.io.formats.text import TextFile, open_rows
-from swaywatch.io.reader import HEAD_ROWS, MAX_COLUMNS, FileFormat, Hints, Reader
+from swaywatch.io.reader import HEAD_ROWS, MAX_COLUMNS, FileFormat, Hints, Omission, Reader
 from swaywatch.io.table import headings
 
 MAX_JSON_BYTES = 2**25  # of a line, or of a file that is one value
@@ -90,7 +90,7 @@ def _open(paths: Sequence[Path], hints: Hints) -> Reader:
             skipped += bool(line.strip()) and not fitting
             yield from fitting
         if skipped:
-            notes.append(f"Left out the lines that are unlike the rest: {skipped:,}.")
+            notes.append(Omission(f"Left out the lines that are unlike the rest: {skipped:,}."))
 
     def rows() -> Iterator[Sequence[object]]:
         yield from ([re.sub(r'[;"\s]', " ", f"# {line[:500]}")] for line in above)

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from swaywatch.errors import InputError
-from swaywatch.io.reader import MAX_COLUMNS, FileFormat, Hints, Reader, library_errors
+from swaywatch.io.reader import MAX_COLUMNS, FileFormat, Hints, Omission, Reader, library_errors
 from swaywatch.io.table.matrix import Matrix, in_memory, is_transposed, open_table
 from swaywatch.io.together import side_by_side
 
@@ -69,7 +69,7 @@ def _set_up(name: str, variables: dict[str, Matrix], hints: Hints) -> Reader:
         try:  # with no rate, only one that has its own time opens
             timed.append(open_table(name, list(group.values()), Hints(), unit=None))
         except InputError:
-            notes.append(f"Left out, as shorter and with no time of its own: {', '.join(group)}.")
+            notes.append(Omission(f"Left out, as shorter and with no time: {', '.join(group)}."))
     matrices = [one for one in variables.values() if one.rows == longest]
     return side_by_side([open_table(name, matrices, hints, rate_hz, None, notes, None), *timed])
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from swaywatch.errors import InputError
-from swaywatch.io.reader import HEAD_ROWS, Hints
+from swaywatch.io.reader import HEAD_ROWS, Hints, Omission
 from swaywatch.io.table.clock import clock_columns
 from swaywatch.io.table.columns import KEY, describe, says_acceleration
 from swaywatch.io.table.headings import Heading
@@ -49,8 +49,8 @@ def by_sensor(table: Table, hints: Hints) -> list[Table]:
         for key, part in zip(sensors, parts, strict=True)
         if not any(part is one for one in kept)
     ]
-    note += f" Left out, as no acceleration: {', '.join(left)}." if left else ""
-    return [replace(part, notes=(*table.notes, note)) for part in kept]
+    omitted = [Omission(f"Left out, as no acceleration: {', '.join(left)}.")] if left else []
+    return [replace(part, notes=(*table.notes, note, *omitted)) for part in kept]
 
 
 def _is_key(table: Table, column: int, heading: Heading) -> bool:
