@@ -18,6 +18,7 @@ from swaywatch.broker.link import Delivery, Link, LinkError, new_client_id
 from swaywatch.config import MqttConfig
 from swaywatch.protocol import files
 from swaywatch.protocol.files import ByteRange, FetchBackup, FileChunk, FileRequest, Offer
+from swaywatch_dashboard.config import IDENTIFIER
 from swaywatch_dashboard.files.folder import FileFolder, NodeKey, digest
 
 log = logging.getLogger("swaywatch.dashboard")
@@ -106,18 +107,18 @@ class Collector:
         if len(parts) != 4 or parts[3] != files.UPLOAD:
             return
         key, (message, data) = (parts[1], parts[2]), files.decode(delivery.payload)
+        # After a restore there may be a backup of a forwarder that has not been heard since.
+        if isinstance(message, FetchBackup) and self._link.room:
+            self._send_backup(key, message)
         if not self._follows(*key):
-            if isinstance(message, FetchBackup) and self._link.room:
-                self._send(key, FileChunk(files.NO_DIGEST, 0, 0))
             return
         window = self._windows.get(key)
         if isinstance(message, FileChunk) and window:
             self._take_chunk(key, window, message, data)
-        elif isinstance(message, Offer):
-            if not (window and time.monotonic() < window.heard_s + CROSSING_S):
-                self._enqueue(key, message)
-        elif isinstance(message, FetchBackup) and self._link.room:
-            self._send_backup(key, message)
+        elif isinstance(message, Offer) and not (
+            window and time.monotonic() < window.heard_s + CROSSING_S
+        ):
+            self._enqueue(key, message)
 
     def _take_chunk(self, key: NodeKey, window: _Window, chunk: FileChunk, data: bytes) -> None:
         if (end := window.ends.get(chunk.digest)) is None:
@@ -172,7 +173,7 @@ class Collector:
 
     def _send_backup(self, key: NodeKey, asked: FetchBackup) -> None:
         path = self._folder.path(key, files.BACKUP)
-        if not path.exists():
+        if not (all(map(IDENTIFIER.fullmatch, key)) and path.exists()):
             self._send(key, FileChunk(files.NO_DIGEST, 0, 0))
             return
         room = self._link.limits.payload_bytes(_topic(key)) - files.CHUNK_LINE_BYTES
