@@ -20,8 +20,9 @@ from swaywatch.errors import InputError
 from swaywatch.mqtt import uploader
 from swaywatch.protocol.enrolment import Code
 from swaywatch.storage import reading
+from swaywatch_dashboard.enrolment.mosquitto import Mosquitto
 from swaywatch_dashboard.people.store import PeopleStore
-from testkit.broker import TIMEOUT_S, refusal, wait_for
+from testkit.broker import TIMEOUT_S, Certificates, refusal, wait_for
 from testkit.dashboard import running
 from testkit.needs import ROOT
 from testkit.running import Home, cli
@@ -137,6 +138,19 @@ def test_mistakes_do_not_use_a_code_up(fleet, tmp_path):
     assert (tmp_path / "node.yaml").read_text().startswith("# A forwarder")
     node = config.load(tmp_path / "node.yaml")
     assert (node.site, node.sources[0]["type"], refusal(node.mqtt)) == ("b", "adxl355", None)
+
+
+def test_a_certificate_from_a_public_authority_needs_no_ca_file(tmp_path, monkeypatch):
+    broker, public = ShippedBroker(tmp_path), Certificates(tmp_path)
+    monkeypatch.setenv("MOSQUITTO_DIR", str(broker.folder))
+    assert Mosquitto().host() == "broker.example.org"
+    for path, name in zip(public.issue("broker"), ("broker.crt", "broker.key"), strict=True):
+        shutil.copyfile(path, broker.folder / "swaywatch" / name)
+    monkeypatch.setenv("SSL_CERT_FILE", str(public.ca))
+    with broker, inviting(broker, "a/roof") as (text, _):
+        enrol(tmp_path / "node.yaml", text)
+        mqtt = config.load(tmp_path / "node.yaml").mqtt
+        assert (mqtt.ca_file, refusal(mqtt)) == (None, None)
 
 
 def test_a_code_reaches_nothing_but_its_own_enrolment(fleet, tmp_path):

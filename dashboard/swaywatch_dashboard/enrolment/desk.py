@@ -5,7 +5,6 @@ import logging
 import os
 import tempfile
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from threading import Event
@@ -40,7 +39,7 @@ class Desk:
             try:
                 with suppress(BlockingIOError):
                     fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                    self._connect(self._serve)
+                    self._connect()
             finally:
                 os.close(lock)
             self._stop.wait(TURN_S if self._is_needed() else 0)
@@ -52,7 +51,7 @@ class Desk:
         is_open = self._login in enrolments if self._login else bool(enrolments)
         return is_open and not self._stop.is_set()
 
-    def _connect(self, serve: Callable[[Link], None]) -> None:
+    def _connect(self) -> None:
         url = f"mqtt://127.0.0.1:{self._broker.port(tls=False)}"
         with tempfile.NamedTemporaryFile("w") as password:
             print(self._broker.script("desk").strip(), file=password, flush=True)
@@ -61,7 +60,7 @@ class Desk:
             while self._is_needed():
                 try:
                     link.open(self._stop)
-                    serve(link)
+                    self._serve(link)
                 except LinkError as error:
                     if link.connections or link.retry_s > TURN_S:  # it may yet be reloading
                         self._warn(str(error))

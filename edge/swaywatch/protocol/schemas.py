@@ -7,6 +7,7 @@ from typing import Any, get_args
 import click
 import msgspec
 
+from swaywatch.protocol.health import HealthMessage
 from swaywatch.protocol.messages import Message
 
 DIALECT = "https://json-schema.org/draft/2020-12/schema"
@@ -16,7 +17,7 @@ def schemas() -> dict[str, dict[str, Any]]:
     """Each message's schema, by the value of its `type` field."""
     return {
         kind.__struct_config__.tag: {"$schema": DIALECT, **msgspec.json.schema(kind)}
-        for kind in get_args(Message)
+        for kind in (*get_args(Message), HealthMessage)
     }
 
 
