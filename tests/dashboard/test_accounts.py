@@ -11,7 +11,7 @@ from click.testing import CliRunner
 from starlette.routing import Route
 
 from swaywatch_dashboard.config import SiteConfig, WebConfig
-from swaywatch_dashboard.people import accounts
+from swaywatch_dashboard.people import accounts, acting
 from swaywatch_dashboard.people.cli import people
 from swaywatch_dashboard.web import access, app
 from testkit.fleet import START_S, Bench, assessment, earthquake, health, placard
@@ -201,7 +201,9 @@ def test_no_address_shows_a_site_to_an_account_without_it(tmp_path):
         bench.state(site, 5, "alarm", **said)
         bench.deliver(f"swaywatch/{site}/pi/state", b"{")
         bench.status(site, "offline", "retired")
-        bench.fleet.retire(bench.fleet.sites[site]["retired"], f"Somebody of {site}", "Gone.")
+        acting.retire(
+            bench.fleet, bench.fleet.sites[site]["retired"], f"Somebody of {site}", "Gone."
+        )
         Person(bench, "inspector", site, name=f"Inspector of {site}").inspect(site, "red")
         bench.fleet.people.keep_file(site, f"{site}.jpg", site.encode())
     bench.now_s += 5

@@ -6,6 +6,7 @@ import itertools
 
 import pytest
 
+from swaywatch_dashboard.people import acting
 from swaywatch_dashboard.web import export
 from swaywatch_dashboard.web.listing import listing
 from testkit.fleet import START_S, alert, assessment, cause, earthquake, event, iso, placard, state
@@ -123,7 +124,7 @@ def test_red_placard_outlives_a_new_card_and_close_until_a_later_placard(bench):
     bench.state("a", 9, "alarm", **placard("red", START_S))
     bench.wait(60)
     bench.state("a", 1, stream="new", baseline=NEW_BASELINE, **placard("green", START_S - 600))
-    bench.fleet.close(bench.fleet.trackers[0], "Somebody", "Looks fine.")
+    acting.close(bench.fleet, bench.fleet.trackers[0], "Somebody", "Looks fine.")
     bench.restart()
     node = bench.node("a")
     assert (node.condition, node.inspection.placard, node.closable) == ("alarm", "red", False)
@@ -255,7 +256,7 @@ def test_stream_that_returns_with_its_clock_behind_is_the_present(bench):
 
 def test_node_off_the_list_returns_with_a_retained_alarm(bench):
     bench.state("a", 1)
-    bench.fleet.retire(bench.fleet.trackers[0], "Somebody", "Gone.")
+    acting.retire(bench.fleet, bench.fleet.trackers[0], "Somebody", "Gone.")
     bench.send(state("a", 2, "alarm", START_S + 60), retained=True)
     assert bench.order() == ["a"]
 

@@ -83,3 +83,11 @@ def test_runs_past_their_bound_still_count_what_is_missing(monkeypatch):
     for number in range(0, 31, 3):
         seen.add(number)
     assert (len(seen.firsts), seen.missing) == (4, 20)
+
+
+def test_absurd_probabilities_stop_neither_the_digest_nor_the_alarm(bench, receiver):
+    bench.restart(notify=(receiver.url(),), silent_after_s=1e6)
+    chances = {"slight": 1e308, "moderate": 1e308, "extensive": -1e308, "complete": -1e308}
+    bench.event("a", 1, confirmed=True, assessment={"grade": "slight", "probabilities": chances})
+    bench.wait(120, 60), bench.alert("b", 1), bench.wait(5)
+    assert len(receiver.titles()) == 2 and bench.get("/").status == 200

@@ -13,6 +13,7 @@ from swaywatch_dashboard.earthquakes import catalogue
 from swaywatch_dashboard.fleet.rollback import roll_back
 from swaywatch_dashboard.notify.sender import Sender
 from swaywatch_dashboard.notify.services import Address
+from swaywatch_dashboard.people import acting
 from testkit.broker import wait_for
 from testkit.city import end, event_id, placed, start
 from testkit.fleet import START_S, Bench, alert, assessment, earthquake, iso, placard, state
@@ -282,7 +283,7 @@ def test_results_follow_a_digest_that_long_shaking_outlasted(bench, receiver):
 def test_building_that_is_taken_off_the_list_stays_in_its_earthquake(bench):
     shake(bench, {"fallen": "complete", "old": "none"}, assessment=None)
     bench.send(end("fallen", START_S, "complete", revision=1))
-    bench.fleet.retire(bench.fleet.sites["fallen"]["pi"], "The engineer", "Demolished.")
+    acting.retire(bench.fleet, bench.fleet.sites["fallen"]["pi"], "The engineer", "Demolished.")
     assert bench.order() == ["old"]
     assert ranked(bench) == [("fallen", "complete"), ("old", "ungraded")]
     assert [each["to_inspect"] for each in quakes(bench)[0]["sites"]] == [True, False]

@@ -18,6 +18,7 @@ from swaywatch_dashboard import backup
 from swaywatch_dashboard.backup import archive, jobs
 from swaywatch_dashboard.backup.serving import serve
 from swaywatch_dashboard.config import DashboardConfig, WebConfig
+from swaywatch_dashboard.people import acting
 from testkit.broker import wait_for
 from testkit.dashboard import publish
 from testkit.fleet import Bench, alert, assessment, iso, state
@@ -121,7 +122,7 @@ def test_an_older_backup_undoes_nothing_that_has_happened_since(old, tmp_path):
     old.now_s += 60
     old.alert("a", 1), old.state("a", 2, "alarm"), old.state("b", 2), old.state("c", 1, "alarm")
     old.event("a", 1, assessment=assessment("extensive"))
-    old.fleet.close(old.fleet.sites["closed"]["pi"], "inspector-1", "Seen.")
+    acting.close(old.fleet, old.fleet.sites["closed"]["pi"], "inspector-1", "Seen.")
     Person(old, name="inspector-1").inspect("b", "red")
     old.fleet.people.accounts.remove(old.fleet.people.accounts.find("viewer-1"))
     record.write_bytes(b"revised")
@@ -140,7 +141,7 @@ def test_a_new_server_joins_what_it_has_heard_with_what_only_the_backup_knows(ol
         old.state(site, 1), old.state(site, 2)
     old.state("ended", 1, "alarm"), old.state("forgot", 1, "alarm")
     old.event("felt", 1, assessment=assessment("moderate"))
-    old.fleet.retire(old.fleet.sites["gone"]["pi"], "inspector-1", "Demolished.")
+    acting.retire(old.fleet, old.fleet.sites["gone"]["pi"], "inspector-1", "Demolished.")
     Person(old, name="inspector-1").inspect("a", "yellow")
     good = node_backup(old, "s1", ["b1"])
     file = old.back_up(tmp_path / "b.zip")
@@ -301,3 +302,11 @@ def test_a_restore_that_is_cut_short_is_finished_at_the_next_start(
     with closing(Stoppable(tmp_path / "cut")) as again:
         assert again.conditions() == {"a": "alarm", "b": "alarm"}
         assert set(again.fleet.people.standing) == {"a", "b"} and again.points("b") == [1]
+
+
+@pytest.mark.timeout(20, method="thread")
+def test_a_backup_beside_an_older_dashboard_is_refused_and_does_not_hang(old, tmp_path):
+    """0.1.0 holds its history, and does not look for requests."""
+    old.state("a", 1)
+    cli("dashboard", "backup", tmp_path / "b.zip", "--state-dir", old.folder, code=2)
+    assert not (tmp_path / "b.zip").exists()

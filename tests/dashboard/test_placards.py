@@ -9,7 +9,7 @@ from PIL import Image
 from swaywatch.errors import InputError
 from swaywatch_dashboard.config import SiteConfig
 from swaywatch_dashboard.fleet.status import posted_placard
-from swaywatch_dashboard.people import photos
+from swaywatch_dashboard.people import journal, photos
 from testkit.fleet import START_S, assessment, cause, earthquake, iso, placard
 from testkit.people import Person
 
@@ -61,6 +61,41 @@ def test_people_are_told_of_a_placard_that_no_node_will_report(bench, receiver):
     Person(bench).inspect("a", "red")
     bench.wait(60), bench.state("a", 2), bench.wait(60)
     assert receiver.titles() == ["Red placard: a"]
+
+
+@pytest.mark.parametrize("fate", ["done", "refused", "lost", "pending"])
+def test_people_are_told_of_a_placard_unless_its_node_takes_it_soon(bench, receiver, fate):
+    bench.restart(notify=(receiver.url(),), silent_after_s=1e6)
+    bench.state("a", 1, command_key=bench.fleet.people.store.public_key[:8])
+    act = Person(bench).inspect("a", "red")
+    bench.wait(1), bench.restart()
+    assert receiver.titles() == []
+    act = bench.fleet.people.find(act.id)
+    act.orders[0].status = fate
+    bench.fleet.people.update(act)
+    bench.wait(15), bench.restart(), bench.wait(15)
+    assert receiver.titles() == ["Red placard: a"] * (fate != "done")
+
+
+def test_a_node_lifts_a_placard_that_it_took_though_its_reply_was_lost(bench):
+    bench.state("a", 1, command_key=bench.fleet.people.store.public_key[:8])
+    act = Person(bench).inspect("a", "red")
+    order = (act := bench.fleet.people.find(act.id)).orders[0]
+    order.status, order.run = "lost", "run1"
+    bench.fleet.people.update(act), bench.fleet.people.flush()
+    bench.state("a", 2, operator={"action": "inspect", "who": act.who, "order": order.id})
+    bench.now_s += 60
+    bench.state("a", 3, **placard("green", bench.now_s))
+    assert shown(bench) == ("normal", "green")
+
+
+def test_no_number_of_drills_pushes_out_a_placard(bench, monkeypatch):
+    monkeypatch.setattr(journal, "MAX_NODE_ACTS", 3)
+    bench.state("a", 1, **placard("green", bench.now_s))
+    for seq in range(1, 5):
+        bench.now_s += 60
+        bench.alert("a", seq, "normal", cause="drill", operator={"action": "test-alert", "who": ""})
+    assert [act.placard for act in bench.fleet.acts("a")] == [None, None, "green"]
 
 
 def test_green_clears_a_dead_node_s_earthquake_until_later_shaking(bench, inspector):

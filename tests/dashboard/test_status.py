@@ -4,6 +4,7 @@ import itertools
 
 import pytest
 
+from swaywatch_dashboard.people import acting
 from testkit.fleet import START_S, Bench, alert, event, iso, placard, state
 
 
@@ -119,7 +120,7 @@ def test_green_placard_shows_while_the_node_measures_again_and_not_after_more_ha
 
 def test_retired_node_returns_with_any_event(bench):
     bench.state("a", 1)
-    bench.fleet.retire(bench.fleet.sites["a"]["pi"], "The caretaker", "Demolished.")
+    acting.retire(bench.fleet, bench.fleet.sites["a"]["pi"], "The caretaker", "Demolished.")
     assert bench.order() == []
     bench.event("a", 1, "start", confirmed=False)
     assert bench.order() == ["a"]
@@ -215,7 +216,7 @@ def test_alarm_outlives_an_empty_card_and_a_restart_until_it_is_closed(bench):
     node = bench.node("a")
     assert (node.condition, node.carried, node.lost_baseline) == ("alarm", True, True)
 
-    bench.fleet.close(bench.fleet.sites["a"]["pi"], "The engineer", "No cracks.")
+    acting.close(bench.fleet, bench.fleet.sites["a"]["pi"], "The engineer", "No cracks.")
     bench.restart()
     assert (bench.node("a").condition, bench.node("a").lost_baseline) == ("normal", False)
 
@@ -274,7 +275,7 @@ def test_site_is_as_urgent_as_its_worst_node_and_a_forwarder_is_not_silent(bench
 def test_retired_node_returns_when_it_reports(tmp_path):
     bench = Bench(tmp_path)
     bench.state("a", 1)
-    bench.fleet.retire(bench.fleet.sites["a"]["pi"], "The caretaker", "Demolished.")
+    acting.retire(bench.fleet, bench.fleet.sites["a"]["pi"], "The caretaker", "Demolished.")
     bench.restart()
     bench.send(state("a", 1, time_s=START_S), retained=True)
     assert bench.order() == []
@@ -290,5 +291,5 @@ def test_node_that_relearned_after_losing_its_baseline_is_not_normal_until_close
     page = bench.get("/").text
     assert "cannot see a change from before" in page
     assert "The reason for normal" not in page
-    bench.fleet.close(bench.fleet.sites["a"]["pi"], "The engineer", "No cracks.")
+    acting.close(bench.fleet, bench.fleet.sites["a"]["pi"], "The engineer", "No cracks.")
     assert bench.node("a").condition == "normal"

@@ -23,6 +23,7 @@ from swaywatch.release import VERSION
 FORMAT = versions.Format("dashboard's backup", 1, remedy="Choose another file.")
 MANIFEST = "dashboard-backup.json"
 MAX_MANIFEST_BYTES = 1 << 16
+BUSY_S = 1.0
 # A backup or a restore must never be what stops the history from being saved.
 RESERVE_BYTES = 500_000_000
 # Not the scratch files, the databases' journals, what a restore set aside, or earlier backups.
@@ -65,7 +66,8 @@ def size_of(files: dict[str, Path]) -> int:
 
 def copy_database(source: Path, target: Path) -> None:
     """As one transaction left it, whoever else is writing."""
-    with closing(sqlite3.connect(source)) as db, closing(sqlite3.connect(target)) as copy:
+    with closing(sqlite3.connect(source, BUSY_S)) as db, closing(sqlite3.connect(target)) as copy:
+        db.execute("PRAGMA user_version")  # it raises on a lock, for which `backup` waits for ever
         db.backup(copy)
 
 

@@ -271,15 +271,6 @@ class Fleet:
         tracker.retired = False
         self._log(tracker, LogEntry(now_s, message))
 
-    def close(self, tracker: NodeTracker, who: str, why: str) -> None:
-        """End what only the dashboard remembers: a carried alarm and a lost baseline."""
-        with self.lock:
-            carried = len(tracker.carried)
-            tracker.close()
-            fewer = len(tracker.carried) < carried
-            what = "the earlier alarm" if fewer else "the lost baseline's flag"
-            self._record_ending(tracker, "Alarm closed", f"{who} closed {what}: {why}")
-
     def may_retire(self, node: NodeStatus) -> bool:
         """A yellow or red placard stays on the list until another node records a later one."""
         posted = node.inspection
@@ -287,20 +278,6 @@ class Fleet:
             return bool(node.absence)
         others = (each.inspection for each in self.statuses(node.site))
         return any(other and other.time > posted.time for other in others)
-
-    def retire(self, tracker: NodeTracker, who: str, why: str) -> None:
-        """Leave a node out of the fleet until it speaks again. Its history stays."""
-        with self.lock:
-            tracker.retired = True
-            text = f"{who} took this node off the list: {why}"
-            self._record_ending(tracker, "Taken off the list in alarm", text)
-
-    def _record_ending(self, tracker: NodeTracker, headline: str, text: str) -> None:
-        self.note(tracker, text)
-        if tracker.alarm_notified and (tracker.retired or not tracker.in_alarm):
-            node = node_status(tracker, self.moment())
-            self.notify(tracker, texts.of_closing(self.config, node, headline, text))
-        self.store.commit()
 
     def active(self) -> Iterator[NodeTracker]:
         return (each for nodes in self.sites.values() for each in listed(nodes.values()))

@@ -53,7 +53,7 @@ def of_closing(config: DashboardConfig, node: NodeStatus, what: str, note: str) 
 
 
 def of_placard(config: DashboardConfig, site: str, posted: Inspection) -> Notice:
-    """In place of the alert of a node that cannot take the placard now."""
+    """In place of the alert of a node that has not taken the placard."""
     lines = [quoted(f"{wording.placard(posted)}. {posted.note}".strip())]
     if config.web.url:
         lines.append(f"{config.web.url.rstrip('/')}/buildings/{site}")

@@ -9,9 +9,12 @@ from swaywatch_dashboard.fleet.status import node_status
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.notify import texts
 from swaywatch_dashboard.notify.earthquakes import EarthquakeDigests
+from swaywatch_dashboard.people.acts import Act
 
 # An alert travels on another connection than its state, and may be a moment behind.
 ALERT_GRACE_S = 5.0
+# An order takes two round trips, and the first one opens a connection.
+PLACARD_GRACE_S = 10.0
 # As shares of `silent_after_s`: long enough for a restart, and for one late window.
 OFFLINE_GRACE = 1 / 3
 OVERDUE = 1 / 2
@@ -34,12 +37,16 @@ class Watchdog:
                 self._check_alerts(tracker, moment)
                 if tracker.absence_notified and not tracker.streams:
                     self._check_forwarder(tracker, moment)
+            for act in fleet.people.standing.values():
+                if act.unannounced:
+                    self._check_placard(act, moment)
             self._check_broker(moment)
             # With no broker, or one that has only just come back, every node looks silent.
             listened_s = fleet.links.listened_s(moment.now_s)
             spreading = [self._check_contact(each, moment, listened_s) for each in fleet.active()]
             self._digests.queue(moment.now_s)
-            fleet.store.commit()
+            if fleet.store.commit():  # first, so that a kill repeats a notice and loses none
+                fleet.people.flush()
         return any(spreading)
 
     def _overdue(self, what: Hashable, now_s: float) -> bool:
@@ -70,6 +77,19 @@ class Watchdog:
         ):
             notice = texts.of_state if tracker.in_alarm else texts.of_ending
             fleet.notify(tracker, notice(fleet.config, report))
+
+    def _check_placard(self, act: Act, moment: FleetMoment) -> None:
+        """A node that takes a placard alerts people. If none does so soon, they are told here."""
+        fleet, nodes = self._fleet, self._fleet.sites.get(act.site, {})
+        assert act.inspection
+        if not any(map(act.is_taken_by, nodes)):
+            asked = (nodes.get(each.node) for each in act.orders if each.status == "pending")
+            may_answer = any(each and not absence(each, moment) for each in asked)
+            if may_answer and 0 <= moment.now_s - act.time_s < PLACARD_GRACE_S:
+                return
+            fleet.outbox.add(texts.of_placard(fleet.config, act.site, act.inspection), moment.now_s)
+        act.unannounced = False
+        fleet.people.update(act)
 
     def _check_broker(self, moment: FleetMoment) -> None:
         links = self._fleet.links

@@ -1,4 +1,4 @@
-"""Recording an inspection, and giving a command. Hold the fleet's lock."""
+"""What people do: inspect, command a node, close an alarm, retire a node. Hold the fleet's lock."""
 
 from datetime import UTC, datetime
 from typing import Any
@@ -6,8 +6,8 @@ from typing import Any
 from swaywatch.protocol.orders import FINGERPRINT_LENGTH
 from swaywatch_dashboard import wording
 from swaywatch_dashboard.fleet import placards
-from swaywatch_dashboard.fleet.contact import absence
 from swaywatch_dashboard.fleet.fleet import Fleet
+from swaywatch_dashboard.fleet.status import node_status
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.notify import texts
 from swaywatch_dashboard.people.acts import Act, Seen, SentOrder, is_graver
@@ -46,18 +46,36 @@ def inspect(fleet: Fleet, act: Act, shown: dict[str, Seen], standing: str, is_no
         node: seen if is_now else placards.until(seen, act.visit_s) for node, seen in shown.items()
     }
     act.orders = tuple(_placard_order(fleet, act, one, shown.get(one.node)) for one in trackers)
+    act.unannounced = not act.overruled
     fleet.people.add(act)
     fleet.touch(act.site)
-    if act.overruled:
-        return
-    if posted.placard != "green" and not trackers:
+    if posted.placard != "green" and not (trackers or act.overruled):
         for tracker in fleet.sites.get(act.site, {}).values():
             tracker.retired = False  # a restricted building stays on the list
             fleet.save(tracker)
-    # A node that takes the placard now alerts people itself.
-    moment = fleet.moment()
-    if not any(obeys(fleet, one) and not absence(one, moment) for one in trackers):
-        fleet.outbox.add(texts.of_placard(fleet.config, act.site, posted), fleet.clock())
+        fleet.store.commit()
+
+
+def close(fleet: Fleet, tracker: NodeTracker, who: str, why: str) -> None:
+    """End what only the dashboard remembers: a carried alarm and a lost baseline."""
+    carried = len(tracker.carried)
+    tracker.close()
+    what = "the earlier alarm" if len(tracker.carried) < carried else "the lost baseline's flag"
+    _record_ending(fleet, tracker, "Alarm closed", f"{who} closed {what}: {why}")
+
+
+def retire(fleet: Fleet, tracker: NodeTracker, who: str, why: str) -> None:
+    """Leave a node out of the fleet until it speaks again. Its history stays."""
+    tracker.retired = True
+    text = f"{who} took this node off the list: {why}"
+    _record_ending(fleet, tracker, "Taken off the list in alarm", text)
+
+
+def _record_ending(fleet: Fleet, tracker: NodeTracker, headline: str, text: str) -> None:
+    fleet.note(tracker, text)
+    if tracker.alarm_notified and (tracker.retired or not tracker.in_alarm):
+        node = node_status(tracker, fleet.moment())
+        fleet.notify(tracker, texts.of_closing(fleet.config, node, headline, text))
     fleet.store.commit()
 
 

@@ -26,7 +26,7 @@ _SUMMARIES = {
 class Seen(Struct, frozen=True, forbid_unknown_fields=True):
     """What a form showed of one node. Each time is by the dashboard's clock, or None if unknown.
 
-    `alarms` is by `placards.key_of`. `quakes` gives an event's time, urgency and grade by its id.
+    `alarms` is by each cause's key. `quakes` gives an event's time, urgency and grade by its id.
     """
 
     marks: tuple[str, ...]
@@ -51,6 +51,7 @@ class Act(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
 
     An inspection has a `placard`, the time of its visit, and what that visit `covered` at each
     node. It is `overruled` when a placard that its author had not seen must stand instead.
+    It is `unannounced` until a node has taken it, and so alerts people, or they have been told.
     """
 
     id: str
@@ -65,6 +66,7 @@ class Act(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     visit_s: float = 0.0
     covered: dict[str, Seen] = {}
     overruled: bool = False
+    unannounced: bool = False
     photos: tuple[str, ...] = ()
     left_out: tuple[str, ...] = ()
     model_file: str | None = None
@@ -86,6 +88,9 @@ class Act(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     @property
     def is_pending(self) -> bool:
         return any(order.status == "pending" for order in self.orders)
+
+    def is_taken_by(self, node: str) -> bool:
+        return any((order.node, order.status) == (node, "done") for order in self.orders)
 
     @property
     def status(self) -> str:

@@ -72,6 +72,8 @@ class Journal:
     def update(self, act: Act) -> None:
         """It counts at once, and is saved by the next `flush` that the disk allows."""
         self._unsaved[act.id] = act
+        if act.site in self.standing and self.standing[act.site].id == act.id:
+            self.standing[act.site] = act
         if not act.is_pending:
             self.pending.pop(act.id, None)
 
@@ -123,8 +125,7 @@ class Journal:
         before = self.standing.get(message.site)
         if before and (graver := before.inspection) and is_graver(graver, posted):
             # Neither a node that never had it, nor one whose clock runs ahead, lifts a placard.
-            taken = any((o.node, o.status) == (message.node, "done") for o in before.orders)
-            unseen = before.place == "dashboard" and not taken
+            unseen = before.place == "dashboard" and not before.is_taken_by(message.node)
             act.overruled = unseen or is_ahead
         return self._hear(act)
 
@@ -159,7 +160,8 @@ class Journal:
             for site in {act.site for act in acts if act.place == "node"}:
                 db.execute(
                     "DELETE FROM acts WHERE id IN (SELECT id FROM acts WHERE site = ?"
-                    " AND id LIKE 'node/%' ORDER BY time_s DESC LIMIT -1 OFFSET ?)",
+                    " AND id LIKE 'node/%' ORDER BY placard IS NULL, time_s DESC"
+                    " LIMIT -1 OFFSET ?)",
                     (site, MAX_NODE_ACTS),
                 )
 

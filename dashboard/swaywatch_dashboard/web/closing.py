@@ -8,6 +8,7 @@ from starlette.responses import RedirectResponse, Response
 
 from swaywatch.errors import InputError
 from swaywatch_dashboard.fleet import status
+from swaywatch_dashboard.people import acting
 from swaywatch_dashboard.people.journal import MAX_TEXT
 from swaywatch_dashboard.people.rights import Visitor
 from swaywatch_dashboard.web import forms
@@ -43,7 +44,7 @@ def _form(action: str, request: Request, form: FormData | None) -> Response:
                 fleet.people.update(act)  # as the history does, it waits for the disk
             fleet.touch(act.site)
             if is_open:
-                (fleet.close if action == "close" else fleet.retire)(tracker, act.who, why)
+                (acting.close if action == "close" else acting.retire)(fleet, tracker, act.who, why)
                 return RedirectResponse(back, 303)
             problem, code = "late", 409
         else:

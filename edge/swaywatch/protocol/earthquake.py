@@ -111,7 +111,8 @@ class Earthquake(Assessment, frozen=True, kw_only=True):
 def at_least(assessment: Assessment, grade: Grade) -> float:
     """The probability of this grade or a worse one."""
     worse = GRADES[GRADES.index(grade) :]
-    return round(sum(assessment.probabilities.get(one, 0.0) for one in worse), 9)
+    chance = sum(assessment.probabilities.get(one, 0.0) for one in worse)
+    return round(min(max(chance, 0.0), 1.0), 9)  # anybody may have published it
 
 
 def urgency(assessment: Assessment) -> Urgency:
