@@ -70,9 +70,9 @@ def speeds(folder: Path) -> None:
 
     for suffix, write in WRITERS.items():
         write(path := folder / f"speed.{suffix}", samples)
-        swaywatch.read(path, rate_hz=RATE_HZ)  # for its imports
+        swaywatch.read(path, rate_hz=RATE_HZ, unit="m/s^2")  # for its imports
         began = time.process_time()
-        source = swaywatch.read([path], rate_hz=RATE_HZ)
+        source = swaywatch.read([path], rate_hz=RATE_HZ, unit="m/s^2")
         rows = sum(len(block.samples) for block in source.blocks(Event()))
         row(suffix, began)
         assert rows == len(samples)

@@ -103,6 +103,7 @@ TIMED = {
     "a row for each kind": lines("{t},ACC,{x},{y},{z}\n{t},GYR,0.{noise},1,2\n{t},LIGHT,{noise},1,2", "time,type,x,y,z"),
     "a unit in each row": lines("{t},a,{x},m/s2\n{t},b,{y},m/s2\n{t},c,{z},m/s2", "time,channel,value,unit"),
     "the serial monitor": lines("{clock} -> {x},{y},{z}", "12:00:00.000 -> Ready!\n12:00:00.000 -> .1,9.8"),
+    "saved by a spreadsheet": lines('"{clock} -> {x}","{y}","{z}"'),
     "its header": lines("{clock} -> {x}\t{y}\t{z}\t{noise}", "11:59:59.900 -> aX\taY\taZ\tgX"),
     "a sketch's own time": lines("{ms} ms: x={x} y={y} z={z}"),
     "JSON lines": lines('{{"t": {t}, "acc": {{"x": {x}, "y": {y}, "z": {z}}}, "rssi": -{noise}}}'),

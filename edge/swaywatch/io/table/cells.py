@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     import polars as pl
 
 MAX_LABELS = 4096
+USUALLY_MISSING = ["n/a", "N/A", "NA", "#N/A", "null", "NULL", "None"]
 
 _parser_pids: set[int] = set()
 
@@ -83,14 +84,14 @@ class CellParser:
         texts = self.words.union(self.orders)
         schema = {str(n): pl.String if n in texts else pl.Float64 for n in range(len(self.titles))}
         tidy = self._tidy(block)
-        for lenient in (False, True):
+        for missing, lenient in ((None, False), (USUALLY_MISSING, False), (None, True)):
             try:
                 with warnings.catch_warnings(action="ignore", category=UserWarning):
                     frame = pl.read_csv(
                         tidy, has_header=False, schema=schema, columns=sorted(set(columns)),
                         separator=self.delimiter or " ", decimal_comma=self.decimal_comma,
                         ignore_errors=lenient, truncate_ragged_lines=True, infer_schema_length=0,
-                        extra_columns="ignore", missing_columns="insert",
+                        null_values=missing, extra_columns="ignore", missing_columns="insert",
                     )  # fmt: skip
             except pl.exceptions.PolarsError:
                 continue

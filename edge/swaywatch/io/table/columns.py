@@ -48,7 +48,7 @@ _OTHER = {why: re.compile(rf"\b({words})\b") for why, words in _OTHERS.items()}
 # Phone apps name a file for its sensor, and head its columns x, y and z whatever they hold.
 _OTHER_SENSOR = re.compile(
     r"\b(gyro|gyroscope|magnetometer|geophone)\b|^(gravity|orientation|rotation( vector)?|compass"
-    r"|magnetic field|barometer|location|light|microphone|battery|proximity|pedometer|metadata"
+    r"|magnetic field|barometer|location|light|microphone|battery|proximity|pedometer|metadata.*"
     r"|annotation)( uncalibrated)?[ \d]*$"
 )
 _SENSOR_LOGGER = ("accelerometer", "total acceleration")
