@@ -36,14 +36,17 @@ class _StoredOverrides(Struct, frozen=True):
     overrides: dict[str, Override]
 
 
-def channels_key(index: int) -> str:
-    return f"sources[{index}].channels"
+def channels_key(config: "Config", index: int) -> str:
+    """Sources are counted by their type, so that adding a thermometer moves no accelerometer."""
+    *before, kind = (str(one.get("type")).strip().lower() for one in config.sources[: index + 1])
+    return f"{kind}[{before.count(kind)}].channels"
 
 
 def changeable(config: "Config") -> dict[str, Any]:
     """Each setting that can be overridden, as plain JSON."""
     values = {"building": msgspec.to_builtins(config.building), "model": config.model}
-    values |= {channels_key(n): entry.get("channels") for n, entry in enumerate(config.sources)}
+    for index, entry in enumerate(config.sources):
+        values[channels_key(config, index)] = entry.get("channels")
     plain: dict[str, Any] = json.loads(json.dumps(values, default=str))
     return plain
 
@@ -62,7 +65,7 @@ def changed(config: "Config", values: dict[str, Any]) -> "Config":
         if is_file and not (config.state_dir / name).is_file():
             raise InputError(f"The model {name} is not in {config.state_dir}.")
     fields["sources"] = [
-        entry | {"channels": values[channels_key(n)]} if channels_key(n) in values else entry
+        entry | {"channels": values[key]} if (key := channels_key(written, n)) in values else entry
         for n, entry in enumerate(written.sources)
     ]
     now = changeable(structs.replace(written, **fields))

@@ -104,7 +104,10 @@ class _Housekeeping:
         service = self._service
         service.recall()
         service.model_file.poll(service.pipeline.monitor.use_model)
-        if self._trial.is_running and service.pipeline.checkpoint.end_s != self._resumed_s:
+        checkpoint = service.pipeline.checkpoint
+        # Going back restarts the measuring, which would cut an earthquake's record short.
+        is_tried = checkpoint.end_s != self._resumed_s and checkpoint.shaking_from_s is None
+        if self._trial.is_running and is_tried:
             self._pending |= self._trial.conclude(service)
         for reply_path, command in mailbox.receive(self._config.state_dir):
             self._take(partial(mailbox.answer, reply_path), command)

@@ -1,6 +1,6 @@
 """New settings are checked, then tried for one window, and only then saved.
 
-Nothing is written during the trial, so a crash or a power cut also goes back to the old ones.
+They are not written during the trial, so a crash or a power cut also goes back to the old ones.
 """
 
 import logging

@@ -57,6 +57,8 @@ class Configure(Command, frozen=True, kw_only=True, tag="configure"):
     def execute(self, node: Target) -> Executed:
         """The node has measured a window with the new settings."""
         pipeline, config = node.pipeline, node.config
+        if self.relearn and pipeline.monitor.states.alarm.loss:
+            raise InputError("A measured change raised the alarm meanwhile.")
         fit = pipeline.latest.model if pipeline.latest else None
         if self.model and fit and fit.fits is False:
             raise InputError(fit.reason or "The model does not suit this building.")
@@ -100,7 +102,7 @@ class Configure(Command, frozen=True, kw_only=True, tag="configure"):
         for index, source in enumerate(sources):
             entries = _entries(config, index, source)
             if entries.keys() & self.channels.keys():
-                values[overrides.channels_key(index)] = [
+                values[overrides.channels_key(config, index)] = [
                     entry | msgspec.to_builtins(self.channels.get(name, {})) | {"name": name}
                     for name, entry in entries.items()
                 ]
@@ -128,7 +130,7 @@ def remove_unused_models(config: Config) -> None:
 
 
 def _entries(config: Config, index: int, source: "Source") -> dict[str, dict[str, Any]]:
-    listed = overrides.changeable(config)[overrides.channels_key(index)] or []
+    listed = overrides.changeable(config)[overrides.channels_key(config, index)] or []
     return {
         one.name: listed[n] if n < len(listed) and isinstance(listed[n], dict) else {}
         for n, one in enumerate(source.channels)
