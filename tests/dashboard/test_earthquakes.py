@@ -196,6 +196,8 @@ def test_alarm_placard_and_early_grade_count_beside_the_events(bench):
         *(("tagged", False), ("falling", True), ("yielded", True), ("unsent", True)),
         *(("cracked", True), ("ok", False)),
     ]
+    bench.send(end("falling", began_s, "slight"))
+    assert ("falling", "slight") in ranked(bench), "the end corrects an early grade"
 
 
 def test_inspected_building_leaves_the_list_until_it_is_shaken_again(bench):

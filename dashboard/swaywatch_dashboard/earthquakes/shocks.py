@@ -59,6 +59,8 @@ class SiteShaking(Struct, forbid_unknown_fields=True):
         self.confirmed |= event.confirmed
         if event.event == "end":
             is_latest = self.revision is None or event.revision > self.revision
+            if self.revision is None and event.assessment:
+                self.assessment = None  # an alert's grade was of the first seconds only
             self.assess(event.assessment, is_latest)
             if is_latest:
                 drift = measured_drift(event)
