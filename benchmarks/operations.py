@@ -15,11 +15,11 @@ import click
 
 from swaywatch.broker.link import Delivery
 from swaywatch_dashboard.backup import jobs
-from swaywatch_dashboard.backup.serving import serve
 from swaywatch_dashboard.config import DashboardConfig, WebConfig
 from swaywatch_dashboard.fleet.decoding import read
 from swaywatch_dashboard.fleet.history import point_of
 from swaywatch_dashboard.service import Dashboard
+from swaywatch_dashboard.serving import serve
 from testkit.broker import Broker, wait_for
 from testkit.fleet import Bench, health, state, topic
 

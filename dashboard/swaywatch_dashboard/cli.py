@@ -88,7 +88,7 @@ def dashboard(
 
     See also `swaywatch dashboard backup` and `swaywatch dashboard restore`.
     """
-    from swaywatch_dashboard.backup.serving import serve
+    from swaywatch_dashboard.serving import serve
 
     given = {
         "host": host,

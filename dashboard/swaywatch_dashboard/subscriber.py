@@ -16,6 +16,7 @@ from swaywatch.broker.handshake import SESSION_EXPIRY_S
 from swaywatch.broker.link import Delivery, Link
 from swaywatch.broker.subscription import Subscription
 from swaywatch.config import MqttConfig
+from swaywatch.protocol.topics import node_topic
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.links import LEAVES, Feed, FeedTrouble
 from swaywatch_dashboard.wording import duration
@@ -105,9 +106,7 @@ class Subscriber:
             with self._fleet.lock:
                 nodes = [each for each in self._fleet.trackers if not each.retired]
             leaves = LEAVES["present"] if self._link.limits.retain else ()
-            self._unheard = {
-                f"swaywatch/{n.site}/{n.node}/{leaf}" for n in nodes for leaf in leaves
-            }
+            self._unheard = {node_topic(n.site, n.node, leaf) for n in nodes for leaf in leaves}
         self._unheard.difference_update(each.topic for each in batch)
         if self._unheard and not batch and time.monotonic() > self._fetch_s:
             self._subscription.fetch(sorted(self._unheard))

@@ -9,7 +9,7 @@ from itertools import groupby
 from swaywatch.protocol.earthquake import GRADES, Assessment, StoreyDrift
 from swaywatch.protocol.fields import Inspection
 from swaywatch.protocol.messages import AlertMessage
-from swaywatch_dashboard.fleet.decoding import bounded
+from swaywatch_dashboard.dates import bounded
 
 NOTHING = "–"
 MAX_TEXT = 600

@@ -38,6 +38,14 @@ def sync(path: Path) -> None:
         os.close(descriptor)
 
 
+def stamp(path: Path) -> tuple[int, ...] | None:
+    """It changes whenever the file is written or replaced. None if the file cannot be reached."""
+    with suppress(OSError):
+        found = path.stat()
+        return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    return None
+
+
 def adopt(path: Path) -> None:
     """Give what root made to the folder's owner, or the service could not write it later."""
     if os.geteuid() == 0:

@@ -16,9 +16,9 @@ from swaywatch.broker.link import Link
 from swaywatch.protocol.files import BACKUP, MANIFEST
 from swaywatch_dashboard import backup
 from swaywatch_dashboard.backup import archive, jobs
-from swaywatch_dashboard.backup.serving import serve
 from swaywatch_dashboard.config import DashboardConfig, WebConfig
 from swaywatch_dashboard.people import acting
+from swaywatch_dashboard.serving import serve
 from testkit.broker import wait_for
 from testkit.dashboard import publish
 from testkit.fleet import Bench, alert, assessment, iso, state

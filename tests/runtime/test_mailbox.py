@@ -5,6 +5,7 @@ import sys
 
 import pytest
 
+from swaywatch import locks
 from swaywatch.errors import InputError
 from swaywatch.runtime import mailbox
 from swaywatch.runtime.commands.ack import Acknowledge
@@ -27,7 +28,7 @@ def test_the_release_s_running_node_runs_no_later_command(home, release):
     command = [sys.executable, "-m", "swaywatch", "run", "-c", home.path]
     with subprocess.Popen(command, env=release.environment) as node:
         try:
-            wait_for(lambda: folder.is_held(home.state_dir))
+            wait_for(lambda: locks.is_held(home.state_dir))
             for arguments in (["ack"], ["inspect", "--placard", "red"]):
                 assert "older swaywatch" in home.cli(*arguments, code=2).stderr
         finally:
@@ -37,7 +38,7 @@ def test_the_release_s_running_node_runs_no_later_command(home, release):
 
 def test_the_release_s_commands_reach_a_later_node(home, release):
     with home.running():
-        wait_for(lambda: folder.is_held(home.state_dir))
+        wait_for(lambda: locks.is_held(home.state_dir))
         release.cli("ack", "-c", home.path)
         release.cli("rebaseline", "-c", home.path, "--channel", "X")
     done = reading.overview(home.state_dir).actions
@@ -64,7 +65,7 @@ def test_a_command_that_is_not_understood_is_refused_at_once(
         mailbox, "_encode", lambda c: request_bytes if "command" in c else encode(c)
     )
     with home.running():
-        wait_for(lambda: folder.is_held(home.state_dir))
+        wait_for(lambda: locks.is_held(home.state_dir))
         reply = mailbox.send(home.state_dir, Acknowledge(who="somebody"), 60)
     assert reply.outcome == "refused" and named in reply.text
     assert not home.status()["acknowledged"]

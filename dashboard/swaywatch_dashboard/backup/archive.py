@@ -6,7 +6,6 @@ import shutil
 import sqlite3
 import time
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from datetime import UTC, datetime
@@ -16,19 +15,17 @@ from typing import BinaryIO
 import msgspec
 from msgspec import Struct
 
-from swaywatch import versions
+from swaywatch import versions, zips
 from swaywatch.errors import InputError
 from swaywatch.release import VERSION
 
 FORMAT = versions.Format("dashboard's backup", 1, remedy="Choose another file.")
 MANIFEST = "dashboard-backup.json"
-MAX_MANIFEST_BYTES = 1 << 16
 BUSY_S = 1.0
 # A backup or a restore must never be what stops the history from being saved.
 RESERVE_BYTES = 500_000_000
 # Not the scratch files, the databases' journals, what a restore set aside, or earlier backups.
 _LEFT_OUT = re.compile(r"(.*/)?\..*|replaced-.*|[^/]*\.(zip|sqlite-(wal|shm|journal))", re.DOTALL)
-_UNREADABLE = (zipfile.BadZipFile, zlib.error, msgspec.DecodeError, EOFError, RuntimeError)
 
 
 class DashboardManifest(Struct, frozen=True):
@@ -98,12 +95,16 @@ def opened(source: Path) -> Iterator[tuple[zipfile.ZipFile, DashboardManifest]]:
         with zipfile.ZipFile(source) as archive:
             if MANIFEST not in archive.namelist():
                 raise InputError(f"{source}: not a backup of a dashboard.")
-            with archive.open(MANIFEST) as file:
-                data = file.read(MAX_MANIFEST_BYTES)
+            data = zips.read_text(archive, MANIFEST)
             FORMAT.check(versions.stated(data, "format"), source)
             yield archive, msgspec.json.decode(data, type=DashboardManifest)
-    except _UNREADABLE as error:
+    except zips.UNREADABLE as error:
         raise InputError(f"{source}: damaged, or no backup ({error}).") from None
+
+
+def read_manifest(source: Path) -> DashboardManifest:
+    with opened(source) as (_, manifest):
+        return manifest
 
 
 def unpack(archive: zipfile.ZipFile, folder: Path) -> None:

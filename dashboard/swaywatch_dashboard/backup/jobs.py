@@ -5,7 +5,6 @@ command does the slow work itself, and leaves one step for the dashboard to find
 copy of the history, or `RESTORING` to be put in place. `ANSWER` then says how that went.
 """
 
-import fcntl
 import os
 import shutil
 import sqlite3
@@ -18,8 +17,9 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from swaywatch import atomic
+from swaywatch import atomic, zips
 from swaywatch.errors import InputError
+from swaywatch.locks import locked
 from swaywatch_dashboard import backup
 from swaywatch_dashboard.backup import archive, merging
 from swaywatch_dashboard.fleet.store import FILE_NAME as HISTORY
@@ -33,20 +33,6 @@ POLL_S = 0.05
 class JobOutcome(Struct, frozen=True):
     notes: list[str] = []
     failure: str | None = None
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[bool]:
-    """Whether this process has got the lock."""
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        got = False
-        with suppress(BlockingIOError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            got = True
-        yield got
-    finally:
-        os.close(descriptor)
 
 
 def copy_history(folder: Path, copy: Callable[[Path], None]) -> None:
@@ -87,14 +73,7 @@ def back_up(folder: Path, target: Path, keep: int) -> Path:
         raise InputError(f"{folder}: no dashboard has run here, or its folder is closed to you.")
     rotates = target.is_dir()
     target = target / time.strftime(DATED, time.gmtime()) if rotates else target
-    if not target.parent.is_dir():
-        raise InputError(f"{target.parent}: no such folder. Make it, or choose another.")
-    if target.exists() and not (target.is_file() and target.stat().st_size == 0):
-        try:
-            with archive.opened(target):
-                pass
-        except InputError:
-            raise InputError(f"{target}: exists, and is no backup. Choose another name.") from None
+    zips.check_backup_target(target, archive.read_manifest)
     archive.require_room(target.parent, archive.size_of(archive.contents(folder)))
     with atomic.replacing(target) as scratch:
         scratch.touch(0o600)

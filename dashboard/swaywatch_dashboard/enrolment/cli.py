@@ -11,9 +11,11 @@ import click
 from swaywatch import systemd
 from swaywatch.cli.options import finite
 from swaywatch.cli.stopping import stop_on_signal
-from swaywatch.config import NAME, PUBLIC_KEY, MqttConfig
+from swaywatch.config import MqttConfig
 from swaywatch.errors import InputError
 from swaywatch.protocol.enrolment import SECRET_BYTES, Code
+from swaywatch.protocol.orders import PUBLIC_KEY
+from swaywatch.protocol.topics import NAME
 from swaywatch_dashboard import wording
 from swaywatch_dashboard.enrolment.desk import Desk
 from swaywatch_dashboard.enrolment.mosquitto import NO_KEY, Mosquitto

@@ -1,11 +1,8 @@
 """Answers the computers that come with a code, for as long as an enrolment is open."""
 
-import fcntl
 import logging
-import os
 import tempfile
 import time
-from contextlib import suppress
 from pathlib import Path
 from threading import Event
 
@@ -14,6 +11,7 @@ import msgspec
 from swaywatch.broker.link import Delivery, Link, LinkError, new_client_id
 from swaywatch.config import MqttConfig
 from swaywatch.errors import InputError
+from swaywatch.locks import locked
 from swaywatch.protocol.enrolment import ANSWER, REQUEST, EnrolmentRequest, Welcome, topic
 from swaywatch_dashboard.enrolment.mosquitto import Mosquitto
 
@@ -35,13 +33,9 @@ class Desk:
     def run(self) -> None:
         """One desk answers at a time, as each gives their common login a new password."""
         while self._is_needed():
-            lock = os.open(self._broker.folder / "enrolments", os.O_RDONLY)
-            try:
-                with suppress(BlockingIOError):
-                    fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            with locked(self._broker.folder / "enrolments") as is_alone:
+                if is_alone:
                     self._connect()
-            finally:
-                os.close(lock)
             self._stop.wait(TURN_S if self._is_needed() else 0)
 
     def _is_needed(self) -> bool:

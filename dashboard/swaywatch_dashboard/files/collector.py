@@ -18,6 +18,7 @@ from swaywatch.broker.link import Delivery, Link, LinkError, new_client_id
 from swaywatch.config import MqttConfig
 from swaywatch.protocol import files
 from swaywatch.protocol.files import ByteRange, FetchBackup, FileChunk, FileRequest, Offer
+from swaywatch.protocol.topics import node_topic
 from swaywatch_dashboard.config import IDENTIFIER
 from swaywatch_dashboard.files.folder import FileFolder, NodeKey, digest
 
@@ -176,14 +177,11 @@ class Collector:
         if not (all(map(IDENTIFIER.fullmatch, key)) and path.exists()):
             self._send(key, FileChunk(files.NO_DIGEST, 0, 0))
             return
-        room = self._link.limits.payload_bytes(_topic(key)) - files.CHUNK_LINE_BYTES
+        topic = node_topic(*key, files.DOWNLOAD)
+        room = self._link.limits.payload_bytes(topic) - files.CHUNK_LINE_BYTES
         end = min(asked.end, asked.start + min(room, files.MAX_CHUNK_BYTES))
         chunk = FileChunk(digest(path), path.stat().st_size, asked.start)
         self._send(key, chunk, files.read_range(path, asked.start, end))
 
     def _send(self, key: NodeKey, message: files.FileMessage, data: bytes = b"") -> None:
-        self._link.publish(_topic(key), files.encode(message, data), None)
-
-
-def _topic(key: NodeKey) -> str:
-    return f"swaywatch/{key[0]}/{key[1]}/{files.DOWNLOAD}"
+        self._link.publish(node_topic(*key, files.DOWNLOAD), files.encode(message, data), None)

@@ -8,7 +8,6 @@ import logging
 import os
 import shutil
 import zipfile
-import zlib
 from contextlib import suppress
 from functools import lru_cache
 from pathlib import Path
@@ -16,12 +15,11 @@ from typing import NamedTuple
 
 import msgspec
 
-from swaywatch import atomic
+from swaywatch import atomic, zips
 from swaywatch.errors import InputError
 from swaywatch.protocol import files
 from swaywatch.protocol.files import BACKUP, BackupManifest, OfferedFile
-from swaywatch.storage import accelerograms
-from swaywatch.storage.eventfile import EventFile
+from swaywatch.saved_events import MAX_EVENTS, EventFile, pruning_order
 
 log = logging.getLogger("swaywatch.dashboard")
 
@@ -31,7 +29,6 @@ NEW_CARD, OLD_CARD = "backup-new-card.zip", "backup-old-card.zip"
 EVICTED = "evicted"
 MAX_RECORD_BYTES = 128 << 20
 MAX_BACKUP_BYTES = 32 << 20
-MAX_MANIFEST_BYTES = 1 << 16
 MAX_NODE_BYTES = 512 << 20
 MAX_NODE_RECORDS = 1000
 MAX_PARTS = 3
@@ -206,22 +203,21 @@ class FileFolder:
         for event_id in ids:
             with suppress(OSError, InputError):
                 readable[event_id] = EventFile(self.path(key, f"{event_id}.json")).saved
-        order = [one for one in ids if one not in readable] + accelerograms.pruning_order(readable)
+        order = [one for one in ids if one not in readable] + pruning_order(readable)
         for event_id in order[:1]:
             for one in held:
                 if _id(one) == event_id:
                     Path(one).unlink()
-            evicted = [*self.evicted(key), event_id][-accelerograms.MAX_EVENTS * 2 :]
+            evicted = [*self.evicted(key), event_id][-MAX_EVENTS * 2 :]
             atomic.write(self.path(key, EVICTED), "\n".join(evicted).encode())
 
 
 def digest(path: Path) -> str:
-    found = path.stat()
-    return _digest(path, found.st_ino, found.st_size, found.st_mtime_ns)
+    return _digest(path, atomic.stamp(path))
 
 
 @lru_cache(maxsize=1024)
-def _digest(path: Path, *_stamp: int) -> str:
+def _digest(path: Path, _stamp: object) -> str:
     return files.digest_of(path)
 
 
@@ -236,11 +232,7 @@ def _size(path: Path) -> int | None:
 
 
 def _lineage(path: Path) -> files.Lineage | None:
-    unreadable = zipfile.BadZipFile, zlib.error, KeyError, EOFError, ValueError, RuntimeError
-    with (
-        suppress(FileNotFoundError, msgspec.DecodeError, *unreadable),
-        zipfile.ZipFile(path) as archive,
-        archive.open(files.MANIFEST) as manifest,
-    ):
-        return msgspec.json.decode(manifest.read(MAX_MANIFEST_BYTES), type=BackupManifest).lineage
+    with suppress(FileNotFoundError, *zips.UNREADABLE), zipfile.ZipFile(path) as archive:
+        manifest = zips.read_text(archive, files.MANIFEST)
+        return msgspec.json.decode(manifest, type=BackupManifest).lineage
     return None

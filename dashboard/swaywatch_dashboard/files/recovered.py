@@ -7,7 +7,7 @@ import msgspec
 
 from swaywatch.errors import InputError
 from swaywatch.protocol.messages import EventMessage
-from swaywatch.storage.eventfile import EventFile
+from swaywatch.saved_events import EventFile
 from swaywatch_dashboard.fleet.decoding import Unreadable, read
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.store import LogEntry

@@ -4,7 +4,7 @@ One bad field must not cost an alarm, and a damaged message must not pass for `n
 """
 
 import json
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, TypeVar, get_args, get_origin
 
 import msgspec
@@ -17,12 +17,11 @@ from swaywatch.protocol.messages import (
     Message,
     StateMessage,
 )
+from swaywatch_dashboard.dates import EARLIEST, LATEST, as_utc, bounded
 
 MAX_PAYLOAD_BYTES = 128 * 1024
 MAX_SEQ = 2**53
 MAX_STREAM_LENGTH = 64
-EARLIEST = datetime(1969, 1, 1, tzinfo=UTC)
-LATEST = datetime(2200, 1, 1, tzinfo=UTC)
 # Other publishers send a drift without the building's limit.
 NO_LIMIT = 0.0
 
@@ -72,14 +71,6 @@ def read(site: str, node: str, leaf: str, payload: bytes) -> Message:
     if message.schema != SCHEMA:
         return _doubted(message, "The node's messages are of another version than this dashboard.")
     return message
-
-
-def as_utc(time: datetime) -> datetime:
-    return time if time.tzinfo else time.replace(tzinfo=UTC)
-
-
-def bounded(time: datetime) -> datetime:
-    return min(max(as_utc(time), EARLIEST), LATEST)
 
 
 def _in_utc(value: T) -> T:

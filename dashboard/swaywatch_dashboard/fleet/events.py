@@ -7,7 +7,7 @@ from msgspec import Struct, field, structs
 from swaywatch.protocol.earthquake import Earthquake, severity, urgency
 from swaywatch.protocol.fields import Drift, Peak, governing_drift
 from swaywatch.protocol.messages import EventMessage
-from swaywatch_dashboard.fleet.decoding import bounded
+from swaywatch_dashboard.dates import bounded
 from swaywatch_dashboard.fleet.stream import is_dated
 
 MAX_EVENTS = 6

@@ -7,8 +7,9 @@ import msgspec
 
 from swaywatch.protocol.health import HEALTH_INTERVAL_S, DiskSpace, HealthMessage
 from swaywatch_dashboard.config import IDENTIFIER
+from swaywatch_dashboard.dates import bounded
 from swaywatch_dashboard.fleet.contact import FleetMoment, absence
-from swaywatch_dashboard.fleet.decoding import Unreadable, bounded
+from swaywatch_dashboard.fleet.decoding import Unreadable
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 
 MAX_PAYLOAD_BYTES = 16 * 1024

@@ -25,7 +25,7 @@ from swaywatch_dashboard.fleet.events import (
     strength,
 )
 from swaywatch_dashboard.fleet.placards import as_inspected
-from swaywatch_dashboard.fleet.stream import AlarmPeak, Report, peak_of
+from swaywatch_dashboard.fleet.stream import AlarmPeak, Report, alarm_peak
 from swaywatch_dashboard.fleet.tracker import NodeTracker, gravest_placard, is_restricted
 from swaywatch_dashboard.sites import DOUBTFUL
 
@@ -76,7 +76,7 @@ class NodeStatus:
     @property
     def drop(self) -> float | None:
         """The largest fall of a natural frequency below its baseline, as a fraction."""
-        return peak_of(self.report).drop if self.report else None
+        return alarm_peak(self.report).drop if self.report else None
 
     @property
     def score(self) -> float | None:
@@ -217,7 +217,7 @@ def node_status(tracker: NodeTracker, moment: FleetMoment) -> NodeStatus:
         drift=measured_drift(shaken.message) if shaken else None,
         missing=tracker.missing,
         heard_s=tracker.heard_s,
-        peak=peak_of(report, stream.peak if stream else None) if report else None,
+        peak=alarm_peak(report, stream.peak if stream else None) if report else None,
         triggered=bool(tracker.events.felt),
         confirmed=shaken is not None and moment.earthquakes.confirms(shaken.message),
         unfinished=unfinished,

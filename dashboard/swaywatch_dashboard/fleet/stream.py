@@ -125,7 +125,7 @@ class NodeStream(Struct, forbid_unknown_fields=True):
         standing = self.alarm
         is_past = standing and message.since != standing.since and message.time < standing.time
         if message.state == "alarm" and not is_past:
-            self.peak = peak_of(message, self.peak)
+            self.peak = alarm_peak(message, self.peak)
 
     @property
     def unalerted(self) -> StateMessage | None:
@@ -158,7 +158,7 @@ def mode_drop(mode: Mode) -> float | None:
     return 1 - mode.frequency_hz / mode.baseline_hz
 
 
-def peak_of(report: Report, known: AlarmPeak | None = None) -> AlarmPeak:
+def alarm_peak(report: Report, known: AlarmPeak | None = None) -> AlarmPeak:
     """The report's own figures, or those that are `known` of its alarm if they are worse."""
     drops, scores = [mode_drop(mode) for mode in report.modes], [report.score]
     if known and report.state == "alarm" and known.since == report.since:

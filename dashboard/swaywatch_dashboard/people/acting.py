@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from swaywatch.protocol.orders import FINGERPRINT_LENGTH
+from swaywatch.protocol.orders import FINGERPRINT_LENGTH, MAX_TEXT
 from swaywatch_dashboard import wording
 from swaywatch_dashboard.fleet import placards
 from swaywatch_dashboard.fleet.fleet import Fleet
@@ -11,7 +11,6 @@ from swaywatch_dashboard.fleet.status import node_status
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.notify import texts
 from swaywatch_dashboard.people.acts import Act, Seen, SentOrder, is_graver
-from swaywatch_dashboard.people.journal import MAX_TEXT
 
 
 def obeys(fleet: Fleet, tracker: NodeTracker) -> bool:

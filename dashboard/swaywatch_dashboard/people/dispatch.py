@@ -12,15 +12,16 @@ from swaywatch.broker.subscription import Subscription
 from swaywatch.config import MqttConfig
 from swaywatch.protocol.orders import (
     MAX_ORDER_BYTES,
+    MAX_TEXT,
     PART_BYTES,
     ModelPart,
     Order,
     OrderReply,
     run_of,
 )
+from swaywatch.protocol.topics import node_topic
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.people.acts import Act, Progress, SentOrder
-from swaywatch_dashboard.people.journal import MAX_TEXT
 
 TURN_S = 0.1
 FIRST_RETRY_S = 1.0
@@ -57,7 +58,7 @@ class Dispatcher:
                     orders = [order for each in deliveries if (order := self.take(each))]
                     orders += self.due(link.connected and not link.queued)
                 for order in orders if link.connected else ():
-                    topic = f"swaywatch/{order.site}/{order.node}/command"
+                    topic = node_topic(order.site, order.node, "command")
                     link.publish(topic, self.signed(order), order.id, optional=True)
 
     def signed(self, order: Order) -> bytes:

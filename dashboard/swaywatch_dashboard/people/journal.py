@@ -10,7 +10,7 @@ import msgspec
 from swaywatch.errors import InputError
 from swaywatch.protocol.fields import Inspection
 from swaywatch.protocol.messages import AlertMessage, StateMessage
-from swaywatch.protocol.orders import Order, OrderReply
+from swaywatch.protocol.orders import MAX_TEXT, Order, OrderReply
 from swaywatch.versions import mismatch
 from swaywatch_dashboard.fleet.stream import Report, is_dated
 from swaywatch_dashboard.fleet.tracker import CLOCK_SLACK_S
@@ -21,7 +21,6 @@ from swaywatch_dashboard.people.store import PeopleStore
 MAX_FILES_BYTES = 4 * 2**30
 # A faulty node must not fill the disk, or push an inspector's acts off the page.
 MAX_NODE_ACTS = 500
-MAX_TEXT = 1000
 
 _decode = msgspec.json.Decoder(Act).decode
 

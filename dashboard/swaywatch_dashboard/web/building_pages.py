@@ -7,7 +7,7 @@ from starlette.requests import Request
 from starlette.responses import Response, StreamingResponse
 from starlette.routing import Route
 
-from swaywatch_dashboard.fleet.decoding import EARLIEST, LATEST
+from swaywatch_dashboard.dates import EARLIEST, LATEST
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.web import export
 from swaywatch_dashboard.web.access import visitor

@@ -7,7 +7,7 @@ from itertools import accumulate
 from pathlib import Path
 
 from swaywatch.errors import InputError
-from swaywatch.storage.eventfile import EventFile
+from swaywatch.saved_events import EventFile
 from swaywatch_dashboard.config import DashboardConfig
 from swaywatch_dashboard.files.folder import FileFolder
 from swaywatch_dashboard.sites import SiteConfig

@@ -7,9 +7,9 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 
 from swaywatch.errors import InputError
+from swaywatch.protocol.orders import MAX_TEXT
 from swaywatch_dashboard.fleet import status
 from swaywatch_dashboard.people import acting
-from swaywatch_dashboard.people.journal import MAX_TEXT
 from swaywatch_dashboard.people.rights import Visitor
 from swaywatch_dashboard.web import forms
 from swaywatch_dashboard.web.access import visitor

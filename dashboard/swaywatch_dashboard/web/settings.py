@@ -14,12 +14,12 @@ from starlette.responses import RedirectResponse, Response
 from swaywatch.config import yamlfile
 from swaywatch.config.building import BUILDING_TYPES, DESIGN_LEVELS, BuildingConfig
 from swaywatch.errors import InputError
-from swaywatch.protocol.orders import MAX_MODEL_BYTES, ChannelPlace, NodeSettings, Order
+from swaywatch.protocol.orders import MAX_MODEL_BYTES, MAX_TEXT, ChannelPlace, NodeSettings, Order
 from swaywatch_dashboard.fleet import placards
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.people import acting
-from swaywatch_dashboard.people.journal import MAX_TEXT, Question
+from swaywatch_dashboard.people.journal import Question
 from swaywatch_dashboard.people.rights import Visitor
 from swaywatch_dashboard.web import forms
 from swaywatch_dashboard.web.rendering import fleet_of, render, tracker_of

@@ -13,21 +13,25 @@ from pathlib import Path
 
 import numpy as np
 
+from swaywatch import atomic
 from swaywatch.config.building import BuildingConfig
-from swaywatch.earthquake.assessment import Outcome
-from swaywatch.earthquake.demands.ridge import STRONG_SHARE
-from swaywatch.earthquake.estimate.regression import load_drift_model
-from swaywatch.earthquake.fragility import damage_drifts
-from swaywatch.earthquake.intensity import SAMPLES_PER_PERIOD, ground_motions
-from swaywatch.earthquake.record import Trace
-from swaywatch.earthquake.recorder import summary
-from swaywatch.earthquake.series import within
-from swaywatch.earthquake.spectrum import response_spectrum
-from swaywatch.earthquake.trigger.course import LONGEST_S
 from swaywatch.protocol.earthquake import GRADES, Intensity, StoreyDrift
 from swaywatch.protocol.fields import Drift
 from swaywatch.protocol.messages import EventMessage
-from swaywatch.storage.eventfile import EventFile
+from swaywatch.saved_events import (
+    LONGEST_S,
+    SAMPLES_PER_PERIOD,
+    STRONG_SHARE,
+    EventFile,
+    Outcome,
+    Trace,
+    damage_drifts,
+    end_of,
+    ground_motions,
+    load_drift_model,
+    response_spectrum,
+    within,
+)
 from swaywatch_dashboard.web.charts import AxisScale, Line, LineChart, Readout, polyline
 from swaywatch_dashboard.web.elevation import MAX_STOREYS
 from swaywatch_dashboard.wording import floor_name, number, plain
@@ -70,8 +74,8 @@ def record_charts(path: Path | None, message: EventMessage | None) -> RecordChar
     charts = RecordCharts("waiting")
     if path:
         with suppress(FileNotFoundError):
-            stamps = [one.stat().st_mtime_ns for one in (path, path.with_suffix(".json"))]
-            charts = _drawn(path, path.stat().st_size, *stamps)
+            stamps = atomic.stamp(path), atomic.stamp(path.with_suffix(".json"))
+            charts = _drawn(path, path.stat().st_size, stamps)
     if message and message.shaking and not charts.spectrum:
         charts = replace(charts, spectrum=_reported_spectrum(message.shaking))
     drifts = (message.drifts or ()) if message else charts.drifts
@@ -80,7 +84,7 @@ def record_charts(path: Path | None, message: EventMessage | None) -> RecordChar
 
 
 @lru_cache(maxsize=64)
-def _drawn(path: Path, size: int, *_stamps: int) -> RecordCharts:
+def _drawn(path: Path, size: int, _stamps: object) -> RecordCharts:
     if size > MAX_DRAWN_BYTES:
         return RecordCharts("large")
     try:
@@ -96,7 +100,7 @@ def _charts(file: EventFile) -> RecordCharts:
     samples = within(file.samples(), start_s - LONGEST_S, start_s + 2 * LONGEST_S)
     if len(samples) > MAX_CHANNELS or any(one.rate_hz > MAX_RATE_HZ for one in samples.values()):
         return RecordCharts("large")
-    _, outcome = summary.end_of(file.saved, samples, _model)
+    _, outcome = end_of(file.saved, samples, _model)
     if outcome is None or not outcome.record.traces:
         return RecordCharts("unreadable")
     record = outcome.record

@@ -5,17 +5,16 @@ import re
 import shutil
 import tempfile
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path, PurePosixPath
 
+from swaywatch import zips
 from swaywatch.errors import InputError
 
 MAX_NODE_BYTES = 1 << 30
 # A zip that was unpacked and packed again may have a folder on top.
 _MEMBER = re.compile(r"(?:.*/)?([\w-]{1,128})/([\w-]{1,128})/\d[\w-]{0,39}\.(mseed|json)", re.ASCII)
-_UNREADABLE = (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, OSError)
 
 
 class RecordsZip:
@@ -82,6 +81,6 @@ class RecordsZip:
     def _reading(self) -> Iterator[None]:
         try:
             yield
-        except _UNREADABLE as error:
+        except (*zips.UNREADABLE, OSError) as error:
             cause = getattr(error, "strerror", None) or "not a whole zip file. Fetch it again"
             raise InputError(f"{self.path}: {cause}.") from None

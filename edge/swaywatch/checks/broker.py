@@ -8,12 +8,12 @@ from contextlib import closing, suppress
 import msgspec
 from msgspec import structs
 
+from swaywatch import locks
 from swaywatch.broker import rights
 from swaywatch.broker.link import Answer, Delivery, Link, LinkError, new_client_id
 from swaywatch.checks.result import Result, failure, ok, warning
 from swaywatch.config import Config, MqttConfig
 from swaywatch.mqtt.readback import ECHO_WITHIN_S, UPGRADE_ACL, Echo
-from swaywatch.storage import folder
 
 NEEDED = ("alert", "state", "event", "status")
 WANTED = ("history", "raw")
@@ -134,7 +134,7 @@ def _delivery(config: Config, trial: _Trial) -> Result:
 
 def _twins(config: Config, trial: _Trial) -> Iterator[Result]:
     name, fix = f"{config.site}/{config.node}", "Give each its own `node` name and account."
-    here = folder.is_held(config.state_dir)
+    here = locks.is_held(config.state_dir)
     if trial.running_nodes > here:
         yield failure("broker", f"Another node is running as {name}.", fix, code="twin")
     elif trial.online and not here:

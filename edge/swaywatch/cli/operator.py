@@ -15,12 +15,14 @@ from typing import Any
 import click
 from msgspec import inspect as types
 
+from swaywatch import locks
 from swaywatch.cli import text
 from swaywatch.cli.options import config_option, finite
 from swaywatch.config import Config
 from swaywatch.errors import InputError
+from swaywatch.protocol.orders import MAX_TEXT
 from swaywatch.runtime import mailbox
-from swaywatch.runtime.commands.base import MAX_TEXT, Command, Reply
+from swaywatch.runtime.commands.base import Command, Reply
 from swaywatch.storage import folder
 
 # Enough for a node on a small computer to start, or to finish what it is doing.
@@ -84,7 +86,7 @@ def deliver(config: Config, command: Command) -> Reply:
         reading.require_state(config.state_dir)
     reply = None
     while reply is None:
-        if folder.is_held(config.state_dir):
+        if locks.is_held(config.state_dir):
             reply = mailbox.send(config.state_dir, command, PATIENCE_S + command.wait_s)
         else:
             with suppress(folder.FolderInUseError):  # the node started just now

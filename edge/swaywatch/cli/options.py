@@ -13,6 +13,7 @@ import click
 from swaywatch import config as configuration
 from swaywatch.config.building import BUILDING_TYPES, DESIGN_LEVELS, MAX_STOREYS
 from swaywatch.errors import InputError
+from swaywatch.protocol.topics import NAME
 
 Command = Callable[..., Any]
 
@@ -48,7 +49,7 @@ def name_option(flag: str, **attributes: Any) -> Callable[[Command], Command]:
     """An option that holds the name of a site or a node."""
 
     def check(_context: click.Context, _option: click.Parameter, value: str | None) -> str | None:
-        if value is not None and not configuration.NAME.fullmatch(value):
+        if value is not None and not NAME.fullmatch(value):
             raise click.BadParameter("use only letters, digits, _ and -, up to 64 of them.")
         return value
 

@@ -5,13 +5,14 @@ import click
 import msgspec
 from msgspec import structs
 
+from swaywatch import locks
 from swaywatch.cli import text
 from swaywatch.cli.options import config_option
 from swaywatch.config import Config, overrides
 from swaywatch.diagnosis.reasons import Reason
 from swaywatch.protocol.messages import StateMessage
 from swaywatch.runtime import compose
-from swaywatch.storage import folder, reading
+from swaywatch.storage import reading
 
 STALE_AFTER_S = 180
 RECENT_ACTIONS = 10
@@ -23,7 +24,7 @@ RECENT_ACTIONS = 10
 def command(config: Config, as_json: bool) -> None:
     """Show the node's state, its outbox, and what people last did to it."""
     overview = reading.overview(config.state_dir)
-    running = folder.is_held(config.state_dir)
+    running = locks.is_held(config.state_dir)
     verdict = _verdict(config, overview, running)
     if not as_json:
         click.echo("\n".join(_lines(config, overview, verdict, running)))

@@ -11,6 +11,7 @@ from swaywatch.cli.options import as_options, broker_options, name_option
 from swaywatch.cli.stopping import stop_on_signal
 from swaywatch.config import MqttConfig
 from swaywatch.errors import InputError
+from swaywatch.protocol.topics import node_topic
 
 log = logging.getLogger(__name__)
 
@@ -99,7 +100,7 @@ def command(
     from swaywatch.broker.subscription import Subscription
 
     link, lines = Link(mqtt, new_client_id("watch")), Lines(changes, as_json)
-    topics = [f"swaywatch/{site or '+'}/{node or '+'}/{leaf}" for leaf in LEAVES]
+    topics = [node_topic(site or "+", node or "+", leaf) for leaf in LEAVES]
     said: str | None = "connecting"
     with closing(Subscription(link, topics, stop)) as subscription:
         while not stop.is_set():

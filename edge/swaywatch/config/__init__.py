@@ -12,11 +12,11 @@ from msgspec import Meta, Struct, structs
 from swaywatch.config import overrides, yamlfile
 from swaywatch.config.building import BuildingConfig
 from swaywatch.errors import InputError
+from swaywatch.protocol.orders import PUBLIC_KEY
+from swaywatch.protocol.topics import NAME, node_topic
 
 T = TypeVar("T")
 
-NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
-PUBLIC_KEY = re.compile(r"[A-Za-z0-9+/]{43}=")
 DEFAULT_PORTS = {"mqtt": 1883, "mqtts": 8883}
 DEFAULT_BASELINE_MINUTES = 1440
 MIN_BASELINE_MINUTES = 1
@@ -173,7 +173,7 @@ class Config(_Settings, frozen=True, kw_only=True):
         return structs.replace(self, sources=sources)
 
     def topic(self, leaf: str) -> str:
-        return f"swaywatch/{self.site}/{self.node}/{leaf}"
+        return node_topic(self.site, self.node, leaf)
 
 
 def source_type(entry: dict[str, Any]) -> str:

@@ -15,7 +15,6 @@ import math
 import re
 import tokenize
 import zipfile
-import zlib
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated, Any, Literal, TypeVar
@@ -24,7 +23,7 @@ import msgspec
 import numpy as np
 from msgspec import Meta, Struct
 
-from swaywatch import versions
+from swaywatch import versions, zips
 from swaywatch.errors import InputError
 from swaywatch.protocol.fields import Direction
 from swaywatch.signals import Channel
@@ -41,11 +40,8 @@ ARRAY_ENTRY = re.compile(r"arrays/([a-z0-9_]{1,64})\.npy")
 FIX = "Copy the file again, or rebuild it with `swaywatch train`."
 FORMAT = Format("model", 1, remedy=FIX)
 
-# What zipfile, numpy and msgspec raise on bytes that are not what they claim to be.
-_UNREADABLE = (
-    zipfile.BadZipFile, zlib.error, tokenize.TokenError, msgspec.DecodeError,
-    EOFError, OverflowError, RuntimeError, SyntaxError, TypeError, ValueError,
-)  # fmt: skip
+# With what numpy raises on a damaged array.
+_UNREADABLE = (*zips.UNREADABLE, tokenize.TokenError, OverflowError, SyntaxError, TypeError)
 
 Recipe = TypeVar("Recipe")
 Name = Annotated[str, Meta(min_length=1, max_length=100)]

@@ -17,6 +17,8 @@ from msgspec import Meta, Struct
 
 from swaywatch.errors import InputError
 from swaywatch.protocol.messages import SCHEMA
+from swaywatch.protocol.orders import PUBLIC_KEY
+from swaywatch.protocol.topics import NAME
 
 REQUEST, ANSWER = "request", "answer"
 PIN_BYTES = SECRET_BYTES = 16
@@ -25,7 +27,7 @@ _GROUP = 8
 # Base 32 leaves out the digits that look like letters.
 _MISREAD = str.maketrans("018", "OLB", "-")
 
-_Name = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]
+_Name = Annotated[str, Meta(pattern=rf"^{NAME.pattern}\Z")]
 
 
 class EnrolmentRequest(Struct, frozen=True):
@@ -41,7 +43,7 @@ class Welcome(Struct, frozen=True):
     site: _Name
     node: _Name
     authority: str | None
-    command_key: Annotated[str, Meta(pattern=r"^[A-Za-z0-9+/]{43}=\Z")] | None
+    command_key: Annotated[str, Meta(pattern=rf"^{PUBLIC_KEY.pattern}\Z")] | None
     replaces: bool
     schema: int = SCHEMA
 

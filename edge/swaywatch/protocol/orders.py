@@ -10,6 +10,7 @@ A challenge starts with the name of the node's present run. The dashboard signs 
 run only, since the next would not remember having obeyed it.
 """
 
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -19,6 +20,8 @@ from swaywatch.protocol.messages import SCHEMA
 PART_BYTES = 48 * 1024
 MAX_MODEL_BYTES = 8 * 2**20
 MAX_ORDER_BYTES = 120 * 1024
+MAX_TEXT = 1000
+PUBLIC_KEY = re.compile(r"[A-Za-z0-9+/]{43}=")
 FINGERPRINT_LENGTH = 8
 SENT_MODEL = r"sent-[0-9a-f]{16}\.swm"
 

@@ -16,7 +16,7 @@ DIALECT = "https://json-schema.org/draft/2020-12/schema"
 def schemas() -> dict[str, dict[str, Any]]:
     """Each message's schema, by the value of its `type` field."""
     return {
-        kind.__struct_config__.tag: {"$schema": DIALECT, **msgspec.json.schema(kind)}
+        str(kind.__struct_config__.tag): {"$schema": DIALECT, **msgspec.json.schema(kind)}
         for kind in (*get_args(Message), HealthMessage)
     }
 

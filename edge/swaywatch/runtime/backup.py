@@ -6,7 +6,6 @@ import sqlite3
 import tempfile
 import time
 import zipfile
-import zlib
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
 from functools import partial
@@ -15,7 +14,7 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
-from swaywatch import atomic, versions
+from swaywatch import atomic, versions, zips
 from swaywatch.config import Config, overrides
 from swaywatch.errors import InputError
 from swaywatch.protocol.files import MANIFEST, BackupManifest, Lineage
@@ -30,7 +29,6 @@ from swaywatch.storage.store import Store
 CONFIG = "node.yaml"
 MAX_FILES = 100_000
 MAX_BYTES = 32 << 30
-MAX_TEXT_BYTES = 1 << 20
 KEPT_BASELINES = 3
 ESTABLISHED_WINDOWS = 30 * WINDOWS_A_DAY
 STATE_FILE = re.compile(
@@ -38,23 +36,13 @@ STATE_FILE = re.compile(
 )
 STATE_ENTRIES = (folder.SNAPSHOT, folder.MODEL, overrides.FILE, folder.DATABASE)
 FORWARDER = Lineage("", (), 0, established=False)
-UNREADABLE = (
-    zipfile.BadZipFile, zlib.error, msgspec.DecodeError, KeyError, EOFError, ValueError,
-    RuntimeError,
-)  # fmt: skip
 
 
 def make(config: Config, target: Path) -> None:
     """Keys and password files are left out, so that a backup holds no secret."""
     state_dir = config.state_dir
     reading.require_state(state_dir)
-    if target.exists() and not (target.is_file() and target.stat().st_size == 0):
-        try:
-            read_manifest(target)
-        except InputError:
-            raise InputError(f"{target}: exists, and is no backup. Choose another name.") from None
-    if not target.parent.is_dir():
-        raise InputError(f"{target.parent}: no such folder. Make it, or choose another.")
+    zips.check_backup_target(target, read_manifest)
     with _writing(target) as archive:
         _describe(archive, config, config.path.read_bytes())
         # The snapshot goes first, so that it is the later one only if the disk is failing.
@@ -83,7 +71,7 @@ def make_small(config: Config, settings: bytes, target: Path, mark: bytes, judge
 
 def read_manifest(source: Path) -> BackupManifest:
     with _opened(source) as archive:
-        data = _read_text(archive, MANIFEST)
+        data = zips.read_text(archive, MANIFEST)
         STATE.check(versions.stated(data, "format"), source)
         return msgspec.json.decode(data, type=BackupManifest)
 
@@ -91,7 +79,7 @@ def read_manifest(source: Path) -> BackupManifest:
 def read_config(source: Path) -> bytes:
     read_manifest(source)
     with _opened(source) as archive:
-        return _read_text(archive, CONFIG)
+        return zips.read_text(archive, CONFIG)
 
 
 def restore(config: Config, source: Path, action: Action, force: bool) -> Path | None:
@@ -194,16 +182,11 @@ def _opened(source: Path) -> Iterator[zipfile.ZipFile]:
     try:
         with zipfile.ZipFile(source) as archive:
             yield archive
-    except (*UNREADABLE, OSError) as error:
+    except (*zips.UNREADABLE, OSError) as error:
         cause = error.strerror if isinstance(error, OSError) else "not a whole swaywatch backup"
         raise InputError(
             f"{source}: {cause}. Give a file that `swaywatch backup` wrote. Nothing was changed."
         ) from None
-
-
-def _read_text(archive: zipfile.ZipFile, name: str) -> bytes:
-    with archive.open(name) as file:
-        return file.read(MAX_TEXT_BYTES)
 
 
 def _unpack(source: Path, staging: Path) -> None:

@@ -23,12 +23,10 @@ from swaywatch.earthquake.trigger.devices import Devices
 from swaywatch.mqtt.uplink import Uplink
 from swaywatch.signals import Block
 from swaywatch.sources import raw
+from swaywatch.sources.backfill import TAIL_S, THRESHOLD_M_S2
 from swaywatch.sources.base import Source
 from swaywatch.storage.spool import Spool
 
-# The ground moves less than the roof, and stops sooner. So it triggers lower, and keeps longer.
-THRESHOLD_M_S2 = 0.03
-TAIL_S = 90.0
 CUT_S, TAIL_CUT_S = 5.0, 15.0
 TIDY_S = 5.0
 AHEAD = 6

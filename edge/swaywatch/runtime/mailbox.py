@@ -16,11 +16,10 @@ from pathlib import Path
 import msgspec
 from msgspec import structs
 
-from swaywatch import atomic, versions
+from swaywatch import atomic, locks, versions
 from swaywatch.errors import InputError
 from swaywatch.runtime.commands import COMMANDS
 from swaywatch.runtime.commands.base import Command, Reply
-from swaywatch.storage import folder
 from swaywatch.storage.migrations import COMMAND, upgrade_command
 
 MAX_BYTES = 1 << 15
@@ -40,7 +39,7 @@ def send(state_dir: Path, command: Command, timeout_s: float) -> Reply | None:
                 os.fchmod(file.fileno(), 0o644)
                 file.write(_encode({"command": command}))
             deadline = time.monotonic() + timeout_s
-            while (running := folder.is_held(state_dir)) and time.monotonic() < deadline:
+            while (running := locks.is_held(state_dir)) and time.monotonic() < deadline:
                 if not (path.exists() or taken.exists()):
                     break
                 time.sleep(POLL_S)
@@ -79,7 +78,7 @@ def receive(state_dir: Path) -> Iterator[tuple[Path, Command]]:
         return
     for path in (state_dir / name for name in names):
         try:
-            if not (path.is_file() and folder.is_held(path)):
+            if not (path.is_file() and locks.is_held(path)):
                 path.unlink()
                 continue
             # Either this or the sender's withdrawal succeeds, never both.

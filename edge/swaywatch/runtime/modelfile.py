@@ -34,7 +34,7 @@ class ModelFile:
         self._name, self._classifier = config.model, config.classifier
         self._path = Path(self._name) if self._name and Path(self._name).is_absolute() else None
         self._kept = config.state_dir / folder.MODEL
-        self._seen = self._stat()
+        self._seen = self._path and atomic.stamp(self._path)
         self.problems: list[str] = []
 
     def load(self, used_before: bool) -> Model | None:
@@ -59,7 +59,7 @@ class ModelFile:
                 atomic.write(self._kept, data)
 
     def poll(self, use: Callable[[Model], None]) -> None:
-        seen = self._stat()
+        seen = self._path and atomic.stamp(self._path)
         if seen == self._seen:
             return
         self._seen = seen
@@ -79,10 +79,3 @@ class ModelFile:
     def _refuse(self, error: Exception) -> None:
         self.problems = [f"The new model was refused, and the earlier one stays in use. {error}"]
         log.error("%s", self.problems[0])
-
-    def _stat(self) -> tuple[int, ...] | None:
-        with suppress(OSError):
-            if self._path:
-                found = self._path.stat()
-                return found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
-        return None

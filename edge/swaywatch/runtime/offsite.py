@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+from swaywatch import atomic
 from swaywatch.broker.link import Link, LinkError, new_client_id
 from swaywatch.config import Config, MqttConfig, overrides, yamltree
 from swaywatch.errors import InputError, SwaywatchError
@@ -15,6 +16,7 @@ from swaywatch.mqtt.uploader import Outgoing, Uploader
 from swaywatch.protocol import files
 from swaywatch.protocol.earthquake import GRADES
 from swaywatch.protocol.files import FetchBackup, FileChunk
+from swaywatch.protocol.topics import node_topic
 from swaywatch.runtime import backup
 from swaywatch.storage import folder
 from swaywatch.storage.eventfile import EventFile
@@ -61,7 +63,7 @@ class _Offsite:
         known, self._records = self._records, {}
         for path in sorted((self._config.state_dir / folder.EVENTS).glob("*.json"), reverse=True):
             with suppress(OSError):
-                key = path, _stamp(path)
+                key = path, atomic.stamp(path)
                 self._records[key] = known[key] if key in known else _record(path)
         records = [one for pair in self._records.values() for one in pair]
         return sorted(records, key=lambda one: -one.priority) + self._backup(ending)
@@ -72,10 +74,11 @@ class _Offsite:
         if not self._settings or (self._store and not present):
             return []
         latest = present.state() if present else None
-        matters: list[object] = [self._settings, _stamp(state_dir / overrides.FILE)]
+        matters: list[object] = [self._settings, atomic.stamp(state_dir / overrides.FILE)]
         if latest:
             matters += [latest.stream, latest.seq // WINDOWS_A_DAY, latest.acknowledged]
-            matters += [latest.baseline and latest.baseline.id, _stamp(state_dir / folder.MODEL)]
+            matters += [latest.baseline and latest.baseline.id]
+            matters += [atomic.stamp(state_dir / folder.MODEL)]
             matters += [[one.id for one in latest.alarms], latest.earthquake, latest.inspection]
         mark = hashlib.sha256(repr(matters).encode()).hexdigest().encode()
         if mark != self._backed_up and (ending or time.monotonic() >= self._due_s):
@@ -90,13 +93,6 @@ class _Offsite:
         return [Outgoing(files.BACKUP, self._path, self._backed_up, 0)] if self._backed_up else []
 
 
-def _stamp(path: Path) -> tuple[int, ...] | None:
-    with suppress(FileNotFoundError):
-        found = path.stat()
-        return found.st_ino, found.st_size, found.st_mtime_ns
-    return None
-
-
 def _record(path: Path) -> list[Outgoing]:
     """Only once it is whole, and its `end` is in the outbox."""
     try:
@@ -107,12 +103,12 @@ def _record(path: Path) -> list[Outgoing]:
     if file.saved.recording or not file.saved.published or not files.FILE_NAME.match(path.name):
         return []
     priority = 1 + GRADES.index((found.grade or "extensive") if found else "none")
-    return [Outgoing(one.name, one, _stamp(one), priority) for one in (path, file.path)]
+    return [Outgoing(one.name, one, atomic.stamp(one), priority) for one in (path, file.path)]
 
 
 def download(mqtt: MqttConfig, site: str, node: str, target: Path) -> bool:
     """Write the dashboard's backup of this node to `target`. False if it has none."""
-    topic = f"swaywatch/{site}/{node}/"
+    topic = node_topic(site, node, "")
     link = Link(mqtt, new_client_id("restore"), max_packet_bytes=2 * files.MAX_CHUNK_BYTES)
     first: FileChunk | None = None
     try:

@@ -17,7 +17,8 @@ from swaywatch.signals import Block, Channel, TimedBlock
 log = logging.getLogger(__name__)
 
 FORMAT = versions.Format("SeedLink position", 1, remedy="Delete it.")
-# As a forwarder's: the ground moves less than the roof, and stops sooner.
+# The ground moves less than the roof, and stops sooner. So a station or a forwarder triggers
+# lower than a node, and keeps longer.
 THRESHOLD_M_S2 = 0.03
 LEAD_IN_S, TAIL_S = 60.0, 90.0
 LEVEL_S = 60.0

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from swaywatch import steady
+from swaywatch.protocol.topics import node_topic
 from swaywatch.signals import Channel
 from swaywatch.sources import raw
 from swaywatch.sources.base import RemoteBlock
@@ -39,7 +40,7 @@ class Forwarded:
     """
 
     def __init__(self, site: str, nodes: Sequence[str], drops: Drops) -> None:
-        self.topics = {f"swaywatch/{site}/{node}/raw": node for node in nodes}
+        self.topics = {node_topic(site, node, "raw"): node for node in nodes}
         self.kept = KeptMotion()
         self._drops = drops
         self._senders: dict[str, _Sender] = {}

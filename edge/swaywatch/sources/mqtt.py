@@ -13,9 +13,10 @@ from msgspec import Meta, Struct
 from swaywatch import steady
 from swaywatch.broker.link import Delivery, Link, new_client_id
 from swaywatch.broker.subscription import Subscription
-from swaywatch.config import NAME, MqttConfig, yamlfile
+from swaywatch.config import MqttConfig, yamlfile
 from swaywatch.errors import InputError
 from swaywatch.io.channels import ChannelEntry
+from swaywatch.protocol.topics import NAME, node_topic
 from swaywatch.signals import Block, Channel
 from swaywatch.sources.base import Context
 from swaywatch.sources.counting import Drops
@@ -117,7 +118,7 @@ class MqttSource:
                         yield block
                 if isinstance(self._content, Forwarded) and link.connected and not link.queued:
                     for node, receipt in self._content.kept.receipts().items():
-                        topic = f"swaywatch/{self._site}/{node}/receipt"
+                        topic = node_topic(self._site, node, "receipt")
                         link.publish(topic, msgspec.json.encode(receipt), None, optional=True)
 
     def take_kept(

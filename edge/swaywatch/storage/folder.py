@@ -1,13 +1,12 @@
 """The state folder: who holds it, and what lies in it."""
 
-import fcntl
 import os
 import secrets
 import time
 from datetime import UTC, datetime
 from pathlib import Path
 
-from swaywatch import atomic
+from swaywatch import atomic, locks
 from swaywatch.errors import InputError
 
 DATABASE = "node.db"
@@ -35,7 +34,7 @@ class FolderLock:
         # The folder itself is locked, as a full or read-only disk takes no lock file.
         self._descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         deadline = time.monotonic() + patience_s
-        while not try_lock(self._descriptor, fcntl.LOCK_EX):
+        while not locks.try_lock(self._descriptor):
             if time.monotonic() >= deadline:
                 self.release()
                 raise FolderInUseError(
@@ -46,25 +45,6 @@ class FolderLock:
 
     def release(self) -> None:
         os.close(self._descriptor)
-
-
-def try_lock(descriptor: int, kind: int) -> bool:
-    try:
-        fcntl.flock(descriptor, kind | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True
-
-
-def is_held(path: Path) -> bool:
-    try:
-        descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
-    except FileNotFoundError:
-        return False
-    try:
-        return not try_lock(descriptor, fcntl.LOCK_SH)
-    finally:
-        os.close(descriptor)
 
 
 def make(folder: Path) -> Path:

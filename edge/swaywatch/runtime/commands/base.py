@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 from msgspec import Meta, Struct
 
 from swaywatch.errors import InputError
+from swaywatch.protocol.orders import MAX_TEXT
 
 if TYPE_CHECKING:
     from swaywatch.config import Config
@@ -15,7 +16,6 @@ if TYPE_CHECKING:
     from swaywatch.storage.rows import Parts, Row
     from swaywatch.storage.store import Store
 
-MAX_TEXT = 1000
 MAX_WAIT_S = 600
 
 Text = Annotated[str, Meta(max_length=MAX_TEXT)]

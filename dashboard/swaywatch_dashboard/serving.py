@@ -12,6 +12,7 @@ from msgspec import structs
 from swaywatch.broker.link import Link, LinkError
 from swaywatch.config import MqttConfig
 from swaywatch.errors import InputError
+from swaywatch.locks import locked
 from swaywatch.systemd import Notifier
 from swaywatch_dashboard.backup import jobs, merging
 from swaywatch_dashboard.config import DashboardConfig, default_state_dir
@@ -33,7 +34,7 @@ def serve(
     """
     folder = config.state_dir or default_state_dir(mqtt)
     folder.mkdir(parents=True, exist_ok=True, mode=0o700)
-    with jobs.locked(folder) as is_alone:
+    with locked(folder) as is_alone:
         if not is_alone:
             raise InputError(
                 f"{folder} is in use by another dashboard, or by a backup or a restore. Stop that, "
