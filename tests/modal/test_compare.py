@@ -134,9 +134,8 @@ def test_a_frame_is_unchanged_until_its_columns_are_cut(shared_data):
         assert {api.compare(*halves, weather=w).verdict for w in (None, 0)} == {"unchanged"}
     found = api.compare(*records, rate_hz=200, weather=0)
     assert found.verdict == "changed"
-    assert [one.change for one in found.changes[:3]] == pytest.approx(
-        [-0.011, -0.015, -0.009], abs=0.004
-    )
+    sways = [one for one in found.changes if round(one.before_hz or 0, 1) in (1.1, 3.6, 6.3)]
+    assert [one.change for one in sways] == pytest.approx([-0.011, -0.015, -0.009], abs=0.004)
 
 
 def test_surveys_may_differ_in_rate_length_and_working_channels(against):

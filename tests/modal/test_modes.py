@@ -45,6 +45,24 @@ def test_damping_and_shapes_are_those_of_the_structure():
     assert np.array([mode.shape for mode in modes]) == pytest.approx(np.array(shapes), abs=0.05)
 
 
+@pytest.mark.parametrize("ground", [True, False])
+def test_a_shear_frame_stepped_through_time_gives_every_mode(ground):
+    """The ground drives all modes in step, so that they interfere."""
+    springs = 1950 * (2 * np.eye(5) - np.eye(5, k=1) - np.eye(5, k=-1) - np.diag([0, 0, 0, 0, 1]))
+    squares, shapes = np.linalg.eigh(springs)
+    turning, rng = np.sqrt(squares), np.random.default_rng(1)
+    forces = rng.normal(size=(15000, 1 if ground else 5)) * np.ones(5) @ shapes
+    modal = []
+    for one, force in zip(turning, forces.T, strict=True):
+        system = [0.04 * one, one**2] if ground else [1, 0, 0], [1, 0.04 * one, one**2]
+        top, bottom, _ = signal.cont2discrete(system, 1 / 50)
+        modal.append(signal.lfilter(top[0], bottom, force))
+    modes = api.modes(np.array(modal).T @ shapes.T, rate_hz=50).modes
+    assert [one.frequency_hz for one in modes] == pytest.approx(turning / 2 / np.pi, rel=0.012)
+    for mode, true in zip(modes, shapes.T, strict=True):
+        assert (mode.shape @ true) ** 2 > 0.9 * mode.shape @ mode.shape
+
+
 def test_two_modes_at_one_frequency_are_listed_once():
     (mode,) = api.modes(
         ambient([2, 2], 300, rate_hz=25, channels=2, shapes=np.eye(2)), rate_hz=25
@@ -164,10 +182,12 @@ def test_a_user_sets_the_band_and_drops_and_adds_peaks(tmp_path):
         found = run(tmp_path / "a.npy", "--rate", 25, *options)
         return [(round(one["frequency_hz"], 1), one["origin"]) for one in found["modes"]], found
 
-    assert [hertz for hertz, _ in listed()[0]] == [1.5, 3, 5, 10]
+    modes, whole = listed()
+    assert [hertz for hertz, _ in modes] == [1.5, 3, 5, 10]
     modes, found = listed("--band", 2, 8, "--drop", 5.1, "--add", 7.05, "--add", 3)
     assert modes == [(3, "ambient"), (7, "added")]
     assert (found["tones_hz"], found["above_band_hz"]) == ([], pytest.approx([10], rel=0.01))
+    assert found["modes"][0] == whole["modes"][1]
     assert found["modes"][1]["damping"] < 0.003
 
 
@@ -192,7 +212,9 @@ def test_an_impossible_choice_is_refused(choice, named):
 )
 def test_a_steel_frame_gives_its_published_frequencies(shared_data, name, published_hz):
     found = run(shared_data / "cut-columns" / f"{name}.npy", "--rate", 200)["modes"]
-    assert [one["frequency_hz"] for one in found[:3]] == pytest.approx(published_hz, rel=0.01)
+    # Each floor has two sensors along x, which move together but in the frame's twisting modes.
+    sways = [one for one in found if np.dot(one["shape"][::2], one["shape"][1::2]) > 0]
+    assert [one["frequency_hz"] for one in sways[:3]] == pytest.approx(published_hz, rel=0.01)
 
 
 def test_palisaden_gives_the_published_frequencies_first_and_no_machine(shared_data):

@@ -113,6 +113,30 @@ def test_references_say_which_unnamed_columns_stayed(tmp_path):
             api.modes(tmp_path, rate_hz=RATE_HZ, references=references)
 
 
+def test_setups_under_one_repeated_shaking_are_not_taken_as_simultaneous(tmp_path):
+    samples = motion("eab")
+    save(tmp_path / "1.csv", samples[:, [0, 1]], "ea")
+    save(tmp_path / "2.csv", samples[:, [0, 2]], "eb")
+    assert_whole(api.modes(tmp_path), "eab")
+
+
+def test_each_file_source_keeps_its_own_unit(tmp_path):
+    samples = motion("be")
+    np.save(tmp_path / "b.npy", samples[:, 0] / 9.80665e-3)
+    np.save(tmp_path / "e.npy", samples[:, 1] * 100)
+    sources = [
+        {"type": "file", "path": f"{name}.npy", "rate_hz": RATE_HZ, "unit": unit}
+        | {"channels": [{"name": name, "input": 0, "floor": floor}]}
+        for name, unit, floor in (("b", "mg", 2), ("e", "gal", 5))
+    ]
+    config = tmp_path / "node.yaml"
+    config.write_text(yaml.safe_dump({"site": "s", "node": "n", "sources": sources}))
+    assert_whole(api.modes(config=config), "be")
+    del sources[1]["unit"]
+    config.write_text(yaml.safe_dump({"site": "s", "node": "n", "sources": sources}))
+    assert "--unit" in api.modes(config=config).notes[-1]
+
+
 def test_setups_that_share_nothing_are_refused(tmp_path):
     for n, places in enumerate(("ab", "de")):
         save(tmp_path / f"{n}.csv", motion(places, n), places, NOON + 900 * n)

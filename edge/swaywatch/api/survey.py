@@ -7,17 +7,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from msgspec import structs
 
 from swaywatch import config as configuration
-from swaywatch.api.read import PathLike, RecordingLike, read, read_each
-from swaywatch.config import Config, source_type
+from swaywatch.api.read import PathLike
+from swaywatch.api.survey_parts import SurveyLike, mixed_units, open_parts
+from swaywatch.config import Config
 from swaywatch.errors import InputError
-from swaywatch.io import files
-from swaywatch.io.channels import ChannelEntry, fold
-from swaywatch.io.recording import Recording
-from swaywatch.io.source import FileOptions
-from swaywatch.io.units import UNKNOWN
 from swaywatch.modal.arrange import arrange
 from swaywatch.modal.comparison import SurveyComparison, compare_surveys
 from swaywatch.modal.survey import Choices, Survey, analyse
@@ -25,8 +20,6 @@ from swaywatch.modal.survey import Choices, Survey, analyse
 MOST_WEATHER = 0.3
 MOST_CHOICES = 100
 LOWEST_BAND_HZ = 0.005
-
-SurveyLike = RecordingLike | Sequence[RecordingLike]
 
 
 def modes(
@@ -66,11 +59,12 @@ def modes(
     choices = _choices(band_hz, add_hz, drop_hz)
     if config is not None and not isinstance(config, Config):
         config = configuration.load(Path(config))
-    given = {"rate_hz": rate_hz, "unit": unit, "layout": layout}
-    given = {key: value for key, value in given.items() if value is not None}
-    parts = _parts(recording, config, given, _listed(channels))
+    parts = open_parts(
+        recording, config, _listed(channels), rate_hz=rate_hz, unit=unit, layout=layout
+    )
     name = parts[0].name + f" and {len(parts) - 1} more" * (len(parts) > 1)
     survey = analyse(name, arrange(parts, _listed(references)), choices, progress)
+    survey = replace(survey, notes=(*survey.notes, *mixed_units(parts)))
     return replace(survey, site=config.site, building=config.building) if config else survey
 
 
@@ -116,90 +110,3 @@ def _choices(band_hz: Any, add_hz: Any, drop_hz: Any) -> Choices:
     return Choices(
         (band[0] and max(band[0], LOWEST_BAND_HZ), band[1]) if band else None, added, dropped
     )
-
-
-def _parts(
-    recording: SurveyLike | None, config: Config | None, given: dict[str, Any], wanted: list[Any]
-) -> list[Recording]:
-    """Each file, or each set-up in a file, with the channels that the user chose or placed."""
-    sources = [(config.context(n), one) for n, one in enumerate(config.sources)] if config else []
-    listed = [
-        entry
-        for context, one in sources
-        for entry in context.convert(one.get("channels", []), list[ChannelEntry])
-    ]
-    own = [
-        (context, context.convert({k: v for k, v in one.items() if k != "type"}, FileOptions))
-        for context, one in sources
-        if source_type(one) == "file"
-    ]
-    reads: list[tuple[Any, FileOptions | None, Sequence[ChannelEntry]]]
-    if recording is not None:
-        several = isinstance(recording, list | tuple) and all(
-            isinstance(one, Recording) or (isinstance(one, np.ndarray) and one.ndim == 2)
-            for one in recording or [None]
-        )
-        # A live sensor's `input` is no column of a file.
-        listed = listed if own else [structs.replace(one, input=None, unit=None) for one in listed]
-        every: Any = recording if several else [recording]
-        reads = [(one, own[0][1] if own else None, listed) for one in every]
-    elif own:
-        reads = [
-            (files.find(_listed(one.path), context.folder), one, one.channels or ())
-            for context, one in own
-        ]
-    else:
-        raise InputError("Name a recording, or a configuration that has a `file` source.")
-
-    parts = []
-    for source, stated, entries in reads:
-        options = {key: getattr(stated, key, None) for key in ("rate_hz", "date_order", "layout")}
-        if not isinstance(source, Recording):
-            options["unit"] = getattr(stated, "unit", None) or UNKNOWN
-        parts += _opened(source, options | given, entries, wanted)
-    found = {
-        fold(name)
-        for one in parts
-        for c in one.columns
-        for name in (one.inputs[c].name, one.inputs[c].heading)
-    }
-    found |= {fold(channel.name) for one in parts for channel in one.channels}
-    if lacking := [one for one in wanted if isinstance(one, str) and fold(one) not in found]:
-        raise InputError(f"--channel {lacking[0]}: no file has a column of this name.")
-    for number, part in enumerate(parts, 1):
-        if len(parts) > 1 and not part.paths and part.name == "the array":
-            part.name = f"set-up {number}"
-    return parts
-
-
-def _opened(
-    source: Any, options: dict[str, Any], entries: Sequence[ChannelEntry], wanted: list[Any]
-) -> list[Recording]:
-    """A roving set-up has only some of the channels, so those are taken that each file has."""
-    if wanted:
-        known = {fold(str(key)): one for one in entries for key in (one.input, one.name)}
-        entries = [known.get(fold(str(one)), ChannelEntry(input=one)) for one in wanted]
-    if not entries:
-        return (
-            [read(source, **options)]
-            if isinstance(source, Recording)
-            else read_each(source, **options)
-        )
-    # Modes need no scale, so a column that is asked for counts as acceleration, in any unit.
-    entries = [
-        structs.replace(one, unit=UNKNOWN)
-        if (wanted or one.floor is not None) and not (one.unit or one.kind)
-        else one
-        for one in entries
-    ]
-    named = [structs.replace(one, input=one.name) if one.input is None else one for one in entries]
-    try:
-        return read_each(source, **options, channels=named)
-    except InputError:
-        parts = read_each(source, **options)
-    for number, part in enumerate(parts):
-        has = {fold(name) for raw in part.inputs for name in (raw.name, raw.heading)}
-        its = [one for one in named if fold(str(one.input)) in has]
-        parts[number] = read(part, channels=its or entries)
-        parts[number].paths = part.paths
-    return parts

@@ -32,7 +32,7 @@ def arrange(parts: Sequence[Recording], references: Sequence[str | int] = ()) ->
     if len(parts) == 1:
         return [Take(parts[0].name, parts[0])]
     dated = all(one.dated for one in parts)
-    groups = _by_time(parts) if dated else _by_motion(parts)
+    groups = _by_time(parts) if dated else _by_motion(parts, references)
     names = [_names([parts[n] for n in members]) for members in groups]
     if references:
         names = _roving(names, references, _labels([parts[members[0]] for members in groups]))
@@ -95,10 +95,16 @@ def _by_time(parts: Sequence[Recording]) -> list[list[int]]:
     return [one for one in found if not any(set(one) < set(other) for other in found)]
 
 
-def _by_motion(parts: Sequence[Recording]) -> list[list[int]]:
+def _by_motion(parts: Sequence[Recording], references: Sequence[str | int]) -> list[list[int]]:
     """Without dates, files are simultaneous if their motion is in step."""
     groups = [[n] for n in range(len(parts))]
-    if len(parts) <= MOST_UNDATED and all(one.paths for one in parts):
+    layouts = [set(map(fold, _moving(one))) for one in parts]
+    # Files that share only some channels, or a reference, are set-ups however they move.
+    roving = any(
+        one & other and (one != other or one & _folded(references))
+        for one, other in combinations(layouts[:MOST_UNDATED], 2)
+    )
+    if len(parts) <= MOST_UNDATED and all(one.paths for one in parts) and not roving:
         rate_hz = min(HEAD_RATE_HZ, *(one.rate_hz for one in parts))
         heads = [_head(one, rate_hz) for one in parts]
         for one, other in combinations(range(len(parts)), 2):
@@ -112,8 +118,7 @@ def _by_motion(parts: Sequence[Recording]) -> list[list[int]]:
                 groups.remove(second)
                 first[:] = sorted(first + second)
         # Directions that do not move together, each in a file of its own.
-        names = [fold(name) for one in parts for name in _moving(one)]
-        if len(groups) > 1 and len(set(names)) == len(names):
+        if len(groups) > 1 and len(set().union(*layouts)) == sum(map(len, layouts)):
             seconds = [np.ptp(_span(one)) for one in parts]
             groups = [list(range(len(parts)))] if np.ptp(seconds) < 0.01 * max(seconds) else groups
     return groups
@@ -168,11 +173,15 @@ def _names(together: Sequence[Recording]) -> list[dict[str, str]]:
     ]
 
 
+def _folded(references: Sequence[str | int]) -> set[str]:
+    return {fold(f"ch{one}" if isinstance(one, int) else one) for one in references}
+
+
 def _roving(
     names: list[list[dict[str, str]]], references: Sequence[str | int], labels: Sequence[str]
 ) -> list[list[dict[str, str]]]:
     """Every channel but the references is another place in each set-up."""
-    wanted = {fold(f"ch{one}" if isinstance(one, int) else one) for one in references}
+    wanted = _folded(references)
 
     def called(name: str) -> set[str]:
         return {fold(name), fold(name.partition(".")[0])}

@@ -25,7 +25,8 @@ if TYPE_CHECKING:
 
     from swaywatch.figures import FigurePath
 
-JUDGED_WEIGHT = 0.5
+JUDGED_WEIGHT = 0.8
+CERTAIN_EVIDENCE = 4.0  # with less, a mode is sometimes missed or its shape is rough
 MOST_JUDGED = 6
 BROADEST = 0.035
 PLAIN_PROMINENCE = 6.0
@@ -187,7 +188,9 @@ def _should_show(
     """Whether it matters that the other survey lacks this mode."""
     main = main_modes(own)
     evidence = mode.evidence * min(other.seconds / own.seconds, 1.0)
-    if mode.weight < 0.8 or evidence < CLEAR_EVIDENCE:
+    if mode.weight < JUDGED_WEIGHT or evidence < (
+        CLEAR_EVIDENCE if mode is main[0] else CERTAIN_EVIDENCE
+    ):
         return False
     if not other.band_hz[0] < mode.frequency_hz < 0.9 * other.band_hz[1]:
         return mode is main[0]
@@ -287,7 +290,10 @@ def _other_shapes(
         modes = (before.modes[pair.before], before), (after.modes[pair.after], after)
         # Modes that overlap mix their shapes by chance.
         clear = all(
-            mode in main_modes(survey) and mode.weight > 0.8 and not _is_crowded(mode, survey)
+            mode in main_modes(survey)
+            and mode.weight > JUDGED_WEIGHT
+            and mode.evidence > CERTAIN_EVIDENCE
+            and not _is_crowded(mode, survey)
             for mode, survey in modes
         )
         if clear and pair.mac < SAME_SHAPE:

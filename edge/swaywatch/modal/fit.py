@@ -15,6 +15,7 @@ from swaywatch.modal.subspace import Poles
 
 BINS = 64
 NEIGHBOURS = 4
+NO_DIP = 0.8  # peaks closer than this, in their two half-widths, show as one
 FEWEST_VALUES = 80
 WIDEST = 0.4
 MOST_STEPS = 14
@@ -98,17 +99,17 @@ def bands_of(spectra: CrossSpectra, poles: Poles) -> Surroundings:
     )
 
 
-def overlapping(poles: Poles) -> np.ndarray:
-    """For each two poles, whether one spectrum would show no dip between them."""
+def overlapping(poles: Poles, reach: float = NO_DIP) -> np.ndarray:
+    """For each two poles of like width, whether they are within `reach` times both widths."""
     widths = poles.widths
-    near = np.abs(poles.centres - poles.centres[:, None]) < 0.8 * (widths + widths[:, None])
+    near = np.abs(poles.centres - poles.centres[:, None]) < reach * (widths + widths[:, None])
     return np.asarray(near & (np.abs(np.log(widths / widths[:, None])) < np.log(6)))
 
 
-def neighbours(bands: Surroundings, poles: Poles) -> np.ndarray:
-    """The outlines of the nearest other poles: poles by neighbours by bins. Some are all 0."""
+def neighbours(bands: Surroundings, poles: Poles, reach: float = NO_DIP) -> np.ndarray:
+    """The outlines of the nearest poles that do not overlap: poles by neighbours by bins."""
     offsets = poles.centres - poles.centres[:, None]
-    far = overlapping(poles) | (np.abs(offsets) > 1.5 * np.abs(bands.x).max(axis=1)[:, None])
+    far = overlapping(poles, reach) | (np.abs(offsets) > 1.5 * np.abs(bands.x).max(axis=1)[:, None])
     nearest = np.argsort(np.where(far, np.inf, np.abs(offsets)), axis=1)[:, :NEIGHBOURS]
     rows = np.arange(len(poles))[:, None]
     widths = poles.widths[nearest][:, :, None]

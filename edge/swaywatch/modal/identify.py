@@ -46,7 +46,7 @@ def find_modes(spectra: CrossSpectra) -> tuple[list[ModeEstimate], list[float]]:
         return [], tones_hz + faint_hz
     # The second look is free of the spurious neighbours of the first.
     order = np.argsort(-first.evidence * kept / (0.1 + strayed))[: kept.sum()]
-    peaks = Peaks(quiet, separated(quiet, poles[order]))
+    peaks = Peaks(quiet, separated(quiet, poles[order]), pruned=True)
     faint_hz += np.exp(peaks.poles.centres[peaks.tonal & (peaks.evidence > 1)]).tolist()
     likely = peaks.resonant & (peaks.evidence > LEAST_EVIDENCE)
     chosen = distinct(quiet, peaks.poles, peaks.evidence * likely)
@@ -61,7 +61,9 @@ def credible(modes: Sequence[ModeEstimate], tones_hz: Sequence[float]) -> list[M
         least, most = sure[0].damping_interval
         high = mode.frequency_hz > HIGH_RATIO * sure[0].frequency_hz
         if mode.damping > max(1.5 * most, BROAD):
-            shoulder = any(one.evidence > mode.evidence and mode.distance(one) < 1 for one in sure)
+            shoulder = any(
+                one.evidence > mode.evidence and mode.distance(one) < 1.6 for one in sure
+            )
             return not shoulder and (not high or mode.prominence > HIGH_PROMINENCE)
         if high and any(abs(one / mode.frequency_hz - 1) < MACHINE_WANDER for one in tones_hz):
             return mode.damping > min(least / 1.5, 2 * SHARP)
@@ -76,8 +78,8 @@ def look_for(
     """What the spectra show where each of `modes` should be. `shapes` are over their channels."""
     centres = np.log([one.frequency_hz for one in modes]).clip(*spectra.x[[0, -1]])
     directions = np.linalg.lstsq(spectra.basis, shapes)[0].T
-    widths, every = np.array([one.width for one in modes]), np.eye(spectra.basis.shape[1])
-    peaks = Peaks(spectra, aimed(spectra, centres, widths, directions, every, slice(None)))
+    widths = np.array([one.width for one in modes])
+    peaks = Peaks(spectra, aimed(spectra, centres, widths, directions))
     return _estimates(spectra, peaks, np.arange(len(modes)))
 
 
@@ -113,7 +115,7 @@ def _estimates(spectra: CrossSpectra, peaks: Peaks, chosen: np.ndarray) -> list[
     rises = np.where((peaks.prominence[chosen] > 1.3)[:, None, None], rises, tops)
     shapes = np.matvec(rises, poles.filters) @ spectra.basis.T
     shared = np.matvec(tops, poles.filters)
-    own = np.vecdot(poles.filters, shared).real[:, None] + 1e-200
+    own = np.abs(np.vecdot(poles.filters, shared))[:, None] + 1e-200
     power = np.vecdot(spectra.basis, spectra.basis @ tops.real)
     values = spectra.around(poles.centres, poles.widths)[0] @ spectra.counts
     # A channel's usual level is that of the octave round the peak, and its noise is no less.

@@ -182,7 +182,9 @@ def join_twins(modes: Sequence[ModeEstimate]) -> tuple[ModeEstimate, ...]:
                 main = replace(
                     both,
                     error_hz=float(np.hypot(both.error_hz, gap_hz / 2)),
-                    damping_error=max(main.damping_error, both.damping_error),
+                    damping_error=float(
+                        np.hypot(both.damping_error, np.log(last.damping / mode.damping) / 2)
+                    ),
                     shapes=np.hstack((main.shapes, other.shapes)),
                 )
             joined[-1] = main

@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 
-from swaywatch.modal.fit import bands_of, fit, neighbours, smooth_cost
+from swaywatch.modal.fit import bands_of, fit, neighbours, overlapping, smooth_cost
 from swaywatch.modal.spectra import CELL, CrossSpectra
 from swaywatch.modal.subspace import Poles
 from swaywatch.modal.tones import leak
@@ -17,6 +17,8 @@ GREATER_FALL = 2.2
 # Log-likelihood ratios. The first grows with the number of directions in which noise was searched.
 EVIDENCE = 11.0
 EVIDENCE_PER_DIRECTION = 1.6
+SPLIT_EVIDENCE = 8.0
+SPLIT_REACH = 2.5
 SIDE_SHARE = 0.33
 MISFIT = 2.2
 SMOOTH_EVIDENCE = 5.0
@@ -28,6 +30,8 @@ _FLANKS = np.array([(1.3, 3), (2, 5), (2, 9), (2, 20)])  # in half-widths
 class Peaks:
     """A resonance fitted at each pole. Every attribute has one entry for each.
 
+    Poles that are `pruned` of the spurious ones are also tested for being halves of one peak.
+
     Attributes:
         poles: Each pole, moved to the peak that it is on.
         errors: The standard errors of its centre and of ln(width).
@@ -36,10 +40,19 @@ class Peaks:
         tonal, resonant: What it looks like, however weak the evidence.
     """
 
-    def __init__(self, spectra: CrossSpectra, poles: Poles) -> None:
+    def __init__(self, spectra: CrossSpectra, poles: Poles, pruned: bool = False) -> None:
         self._bands = bands = bands_of(spectra, poles)
         self._beside = neighbours(bands, poles)
-        self._best = best = fit(bands, self._beside, poles.widths)
+        best = fit(bands, self._beside, poles.widths)
+        close = (overlapping(poles, SPLIT_REACH) & ~overlapping(poles)).any(axis=1)
+        if pruned and (doubtful := close & (best.alone.min(axis=1) < 0.25)).any():
+            # Chance may split one peak in two, so two must fit far better than one does.
+            further = neighbours(bands, poles, SPLIT_REACH)
+            gain = fit(bands, further, 1.5 * poles.widths).cost - best.cost
+            if (one := doubtful & (gain < SPLIT_EVIDENCE)).any():
+                self._beside = np.where(one[:, None, None], further, self._beside)
+                best = fit(bands, self._beside, poles.widths * (1 + one / 2))
+        self._best = best
         self.poles = Poles(poles.centres + best.centres, best.widths, poles.filters)
         self.errors = best.errors
         self.prominence = self._falls(bands.power)[0].min(axis=1)

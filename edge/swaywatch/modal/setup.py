@@ -70,7 +70,7 @@ class Setup:
     """
 
     def __init__(self, take: Take, band_hz: Band, progress: Callable[[float], object]) -> None:
-        self.name, self._take, self._band_hz = take.name, take, band_hz
+        self.name, self._take = take.name, take
         self.recording = recording = take.recording
         self.channels: tuple[Channel, ...] = tuple(
             one for one in recording.channels if one.kind == "acceleration"
@@ -79,10 +79,12 @@ class Setup:
             raise InputError(
                 f"{recording.name}: holds no acceleration. Choose its columns with --channel."
             )
-        self._lowest_hz = (
-            min(band_hz[0] / 1.5, USUAL_BAND_HZ[0]) if band_hz[0] else USUAL_BAND_HZ[0]
+        # A narrower band only leaves modes out, so that it never changes those that stay.
+        self._lowest_hz = min(band_hz[0] / 1.5 or math.inf, USUAL_BAND_HZ[0])
+        self._highest_hz = max(band_hz[1], USUAL_BAND_HZ[1])
+        segmenter = Segmenter(
+            recording.channels, SEGMENT_CYCLES / self._lowest_hz, self._highest_hz
         )
-        segmenter = Segmenter(recording.channels, SEGMENT_CYCLES / self._lowest_hz, band_hz[1])
         values_a_second = len(self.channels) * segmenter.rate_after(recording.rate_hz)
         segmenter.longest_s = min(segmenter.longest_s, MOST_SEGMENT_VALUES / values_a_second)
 
@@ -150,7 +152,7 @@ class Setup:
             return
         if averager.part_count < min(count, MOST_PARTS // 2):
             part_s = self.seconds / count * 1.0001
-            segmenter = Segmenter(self.recording.channels, part_s, self._band_hz[1])
+            segmenter = Segmenter(self.recording.channels, part_s, self._highest_hz)
             rate_hz = segmenter.rate_after(self.recording.rate_hz)
             averager = Averager(len(self.channels), rate_hz, part_s, self._lowest_hz)
             for segment in segmenter.segments(self._take.blocks()):

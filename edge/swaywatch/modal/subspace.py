@@ -20,12 +20,12 @@ MARGIN = 0.3
 SEAM = 0.02
 MOST_DIMENSIONS = 5
 MOST_ROWS = 50
-MOST_LAGS = 30
 MOST_ORDER = 24
 VALUES_A_ROW = 5
 FEWEST_VALUES = 8
 FLOOR = 1e-3
 WIDEST = 0.2
+APART_SHARE = 0.7
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,7 +64,7 @@ class BandModel:
         values = extent.sum() ** 2 / (extent**2 / np.maximum(spectra.counts[cells], 0.5)).sum()
         rows = int(np.clip(values / VALUES_A_ROW, 6, MOST_ROWS))
         size = min(power.shape[1], MOST_DIMENSIONS, max(rows // 5, 2))
-        lags = min(max(rows // size, 4), MOST_LAGS)
+        lags = max(rows // size, 4)
 
         # The band is bent into a circle, so its slope is taken out and its ends fade.
         level = np.exp(np.log(power + 1e-200).mean(axis=0) / 2)
@@ -83,7 +83,7 @@ class BandModel:
         covariances = self._reduce.conj().T @ sums @ self._reduce
         # What the fading and the spectrum's ends leave empty is filled with white noise.
         background = max(np.linalg.eigvalsh(covariances[0])[0], 1e-12)
-        circle = np.fft.fftfreq(128) * self._span
+        circle = np.fft.fftfreq(256) * self._span
         filled = np.fft.ifft(1 - np.interp(circle, x, fade, 0, 0))[: 2 * lags]
         covariances += (
             min(background, self._span / len(level)) * filled[:, None, None] * np.eye(size)
@@ -96,55 +96,85 @@ class BandModel:
         half = lags * size
         toeplitz = toeplitz.reshape(2 * half, 2 * half)
         root = np.linalg.cholesky(toeplitz[:half, :half])
-        self._whiten = np.linalg.inv(root)
-        weighted = self._whiten @ toeplitz[half:, :half] @ self._whiten.conj().T
+        whiten = np.linalg.inv(root)
+        hankel = whiten @ toeplitz[half:, :half]
+        weighted = hankel @ whiten.conj().T
         squares, vectors = np.linalg.eigh(weighted @ weighted.conj().T)
         self.most_order = min(MOST_ORDER, half - size)
-        self._states = root @ vectors[:, ::-1][:, : self.most_order]
+        vectors = vectors[:, ::-1][:, : self.most_order]
+        states, whiten = root @ vectors, whiten[:-size, :-size]
+        self._outputs, self._inputs = states[:size], vectors.conj().T @ hankel[:, -size:]
+        earlier = whiten @ states[:-size]
+        self._normal = earlier.conj().T @ earlier + 1e-9 * np.eye(self.most_order)
+        self._shifted = earlier.conj().T @ whiten @ states[size:]
         # Chance alone gives canonical correlations up to about this.
         chance = min(3 * half / values, 0.5)
         self.order = min(int((squares > chance).sum()) + 1, self.most_order)
-        whiten = self._whiten[:-size, :-size]
-        self._earlier, self._later = whiten @ self._states[:-size], whiten @ self._states[size:]
+        self.is_empty = squares[-1] < 0.8 * chance
 
-    def poles(self, order: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The centres, widths and shapes (one a row) of those in this band's middle."""
-        earlier, later = self._earlier[:, :order], self._later[:, :order]
-        normal = earlier.conj().T @ earlier + 1e-9 * np.eye(order)
-        roots, vectors = np.linalg.eig(np.linalg.solve(normal, earlier.conj().T @ later))
+    def poles(self, order: int) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The centres, widths and shapes (one a row), and which are in this band's middle.
+
+        A shape's squared length is its pole's share of the variance.
+        """
+        step = np.linalg.solve(self._normal[:order, :order], self._shifted[:order, :order])
+        roots, vectors = np.linalg.eig(step)
         logs = np.log(roots + 1e-200) * self._span / (2 * np.pi)
         centres, x = self._middle + logs.imag, self._spectra.x
         kept = (np.abs(logs.imag) < MIDDLE / 2 + SEAM) & (np.abs(logs.real) < WIDEST)
         kept &= (centres > x[0]) & (centres < x[-1])
-        shapes = self._states[: self._reduce.shape[1], :order] @ vectors[:, kept]
-        return centres[kept], -logs.real[kept], shapes.T
+        shapes = (self._outputs[:, :order] @ vectors).T
+        driven = np.linalg.solve(vectors + 1e-12 * np.eye(order), self._inputs[:order])
+        sizes = np.linalg.norm(driven, axis=1) / (np.linalg.norm(shapes, axis=1) + 1e-200)
+        return centres, np.abs(logs.real), shapes * np.sqrt(sizes)[:, None], kept
 
     def proposals(self) -> Poles:
-        return aimed(self._spectra, *self.poles(self.order), self._reduce, self._cells)
+        centres, widths, shapes, kept = self.poles(self.order)
+        own = np.maximum(widths[kept], 1.5 * self._spectra.narrowest(centres[kept]))
+        near, values = _near(self._spectra, centres[kept], own, self._cells)
+        near = self._reduce.conj().T @ near @ self._reduce
+        # Where one force drives all modes, as the ground does, a filter could cancel one with
+        # another. So the model's modes count too, as if each moved by itself.
+        reach = np.maximum(2 * own, 0.02)[:, None] + widths
+        shares = reach / (reach**2 + (centres[kept, None] - centres) ** 2)
+        apart = (shares[:, None] * shapes.T) @ shapes.conj()
+        near = (1 - APART_SHARE) * _unit_trace(near) + APART_SHARE * _unit_trace(apart)
+        return Poles(centres[kept], own, _filters(near, values, shapes[kept], self._reduce))
 
 
 def aimed(
-    spectra: CrossSpectra,
-    centres: np.ndarray,
-    widths: np.ndarray,
-    shapes: np.ndarray,
-    reduce: np.ndarray,
-    cells: slice,
+    spectra: CrossSpectra, centres: np.ndarray, widths: np.ndarray, shapes: np.ndarray
 ) -> Poles:
-    """Give each pole the filter that passes its shape, and as little as it can of all else near it.
-
-    The `shapes`, one a row, are over the combinations of dimensions that are `reduce`'s columns.
-    """
+    """The poles of modes that are known. Their `shapes`, one a row, are over the dimensions."""
     widths = np.maximum(widths, 1.5 * spectra.narrowest(centres))
+    near, values = _near(spectra, centres, widths, slice(None))
+    return Poles(
+        centres, widths, _filters(_unit_trace(near), values, shapes, np.eye(near.shape[1]))
+    )
+
+
+def _near(
+    spectra: CrossSpectra, centres: np.ndarray, widths: np.ndarray, cells: slice
+) -> tuple[np.ndarray, np.ndarray]:
+    """The summed cross-spectra round each pole, and the number of values behind them."""
     detuning = (spectra.x[cells] - centres[:, None]) / np.maximum(3 * widths, 0.03)[:, None]
     weights = spectra.counts[cells] / (1 + detuning**2) ** 2
-    near = (weights @ spectra.flat[cells]).view(complex).reshape(-1, *spectra.matrices.shape[1:])
-    near = reduce.conj().T @ near @ reduce
+    sums = (weights @ spectra.flat[cells]).view(complex)
+    return sums.reshape(-1, *spectra.matrices.shape[1:]), weights.sum(axis=1)
+
+
+def _unit_trace(matrices: np.ndarray) -> np.ndarray:
+    return np.asarray(matrices / (np.einsum("pii->p", matrices).real[:, None, None] + 1e-200))
+
+
+def _filters(
+    near: np.ndarray, values: np.ndarray, shapes: np.ndarray, basis: np.ndarray
+) -> np.ndarray:
+    """Those that pass each shape, and as little as they can of all else that is `near` it."""
     # The fewer the values, the less the other directions are known.
-    loading = np.einsum("pii->p", near).real * (0.01 + 1 / (weights.sum(axis=1) + 1e-9))
-    near += (loading[:, None, None] + 1e-100) * np.eye(shapes.shape[1])
-    filters = np.linalg.solve(near, shapes[:, :, None])[:, :, 0] @ reduce.T
-    return Poles(centres, widths, filters / (np.linalg.norm(filters, axis=1)[:, None] + 1e-200))
+    loaded = near + (0.01 + 1 / (values + 1e-9))[:, None, None] * np.eye(shapes.shape[1])
+    filters = np.linalg.solve(loaded, shapes[:, :, None])[:, :, 0] @ basis.T
+    return np.asarray(filters / (np.linalg.norm(filters, axis=1)[:, None] + 1e-200))
 
 
 def band_models(spectra: CrossSpectra) -> Iterator[BandModel]:
@@ -157,7 +187,7 @@ def band_models(spectra: CrossSpectra) -> Iterator[BandModel]:
 
 def propose(spectra: CrossSpectra) -> Poles:
     none = Poles(np.empty(0), np.empty(0), np.empty((0, spectra.basis.shape[1]), complex))
-    return sum((model.proposals() for model in band_models(spectra)), none)
+    return sum((model.proposals() for model in band_models(spectra) if not model.is_empty), none)
 
 
 def stabilisation(spectra: CrossSpectra) -> np.ndarray:
@@ -166,8 +196,9 @@ def stabilisation(spectra: CrossSpectra) -> np.ndarray:
     for model in band_models(spectra):
         last = None
         for order in range(1, model.most_order + 1):
-            centres, widths, shapes = model.poles(order)
-            shapes /= np.linalg.norm(shapes, axis=1, keepdims=True)
+            *every, kept = model.poles(order)
+            centres, widths, shapes = (one[kept] for one in every)
+            shapes /= np.linalg.norm(shapes, axis=1, keepdims=True) + 1e-200
             stable = np.zeros(len(centres), bool)
             if last is not None:
                 same = np.abs(centres[:, None] - last[0]) < 0.01

@@ -121,10 +121,7 @@ def spectra(axes: Axes, *surveys: Survey) -> None:
         _mark_modes(axes, surveys[0], hertz)
         if tones_hz := surveys[0].tones_hz:
             tops = np.interp(tones_hz, hertz, levels[0][:, 0]) + 3
-            axes.plot(
-                tones_hz, tops, "v", color=SENSOR_COLOUR, markersize=4, label="tone, not a mode"
-            )
-            axes.legend(frameon=False)
+            axes.plot(tones_hz, tops, "v", color=SENSOR_COLOUR, markersize=4)
     # An anti-alias filter's cliff would take half of the picture.
     if drawn := [
         one[:, : 3 if len(surveys) == 1 else 1].ravel() for one in levels if np.isfinite(one).any()
@@ -166,7 +163,7 @@ def intervals(axes: Axes, survey: Survey) -> None:
     )
     axes.set(
         ylabel="damping (%)",
-        ylim=(0, min(axes.get_ylim()[1], 300 * max(one.damping for one in survey.modes))),
+        ylim=(0, min(1.12 * axes.get_ylim()[1], 300 * max(one.damping for one in survey.modes))),
     )
     axes.grid(color="0.92")
 
