@@ -43,7 +43,7 @@ RETAINED_COME_WITHIN_S = 2.0
 
 
 class Subscriber:
-    """One feed. A message is acknowledged only once it is on disk, and it is `busy` till then."""
+    """One feed. A message is acknowledged only once it is on disk."""
 
     def __init__(self, fleet: Fleet, feed: Feed, mqtt: MqttConfig, stop: threading.Event) -> None:
         self._fleet, self._feed, self._stop = fleet, feed, stop
@@ -70,7 +70,12 @@ class Subscriber:
         self._connections = self._sessions_lost = 0
         self._unheard: set[str] = set()
         self._fetch_s = 0.0
-        self.busy = False
+        self._taking = False
+
+    @property
+    def busy(self) -> bool:
+        """Whether messages are on their way to the disk, or may be waiting in the broker."""
+        return self._taking or not self._link.connected
 
     def run(self) -> None:
         """Listen until `stop`, connecting again whenever the broker is lost."""
@@ -78,7 +83,7 @@ class Subscriber:
             while not self._stop.is_set():
                 batch = self._gather()
                 self._save(batch)
-                self.busy = len(batch) >= BATCH[self._feed]  # more are waiting
+                self._taking = len(batch) >= BATCH[self._feed]  # more are waiting
                 self._report()
         finally:
             self._subscription.close()
@@ -87,7 +92,7 @@ class Subscriber:
         batch: list[Delivery] = []
         size, until_s = 0, time.monotonic() + 2 * IDLE_S
         more = self._subscription.poll(IDLE_S)
-        self.busy = bool(more)
+        self._taking = bool(more)
         while more:
             batch += more
             size += sum(len(each.payload) for each in more)

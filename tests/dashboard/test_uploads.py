@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -16,8 +17,11 @@ from swaywatch.protocol.files import FileChunk, FileRequest, Offer, OfferedFile
 from swaywatch_dashboard.files import collector, folder
 from swaywatch_dashboard.files.collector import Collector
 from swaywatch_dashboard.files.folder import FileFolder
+from swaywatch_dashboard.files.recovered import recover_event
+from swaywatch_dashboard.subscriber import Subscriber
 from testkit import messages
 from testkit.broker import Broker, wait_for
+from testkit.fleet import health
 from testkit.publishing import publishing
 from testkit.shaking import T0
 from testkit.shipped_broker import ShippedBroker
@@ -212,3 +216,22 @@ def test_an_offer_cannot_name_a_file_outside_the_node_s_records(name):
     for each, valid in ((name, False), (NAME, True)):
         offer = Offer((OfferedFile(each, files.NO_DIGEST, 1),))
         assert (files.decode(files.encode(offer))[0] == offer) == valid
+
+
+def test_no_record_is_fetched_while_its_event_may_wait_in_the_broker(bench):
+    """It would be taken for old news, and nobody would get the earthquake's digest."""
+    with Broker(bench.folder) as gone:
+        mqtt = gone.config()
+    stop = threading.Event()
+    feed = Subscriber(bench.fleet, "alerts", mqtt, stop)
+    assert feed.busy
+    threading.Timer(0.3, stop.set).start()
+    feed.run()
+    assert feed.busy
+
+
+def test_a_record_tells_of_its_event_though_only_the_node_s_health_has_come(bench):
+    end = saved_record(bench.folder / "events", start_s=bench.now_s - 600)
+    bench.send(health("a", bench.now_s))
+    recover_event(bench.fleet, "a", "pi", Path(end.record))
+    assert bench.fleet.earthquakes.of("a", "pi", end.id)

@@ -15,22 +15,21 @@ from swaywatch_dashboard.fleet.store import LogEntry
 
 def recover_event(fleet: Fleet, site: str, node: str, record: Path) -> None:
     """It joins the log and its earthquake. It is old news, and the node's state has its verdict."""
-    tracker = fleet.sites[site][node]
-    if any(each.message.id == record.stem for each in tuple(tracker.events.felt)):
-        return
     try:
         message = read(site, node, "event", msgspec.json.encode(_end(site, node, record)))
     except (InputError, Unreadable, ValueError, OverflowError):
         return
     assert isinstance(message, EventMessage)
     with fleet.lock:
+        tracker = fleet.tracker(site, node)
+        if any(each.message.id == message.id for each in tracker.events.felt):
+            return
         logged = (entry.what for entry in fleet.store.entries(tracker.id))
         if any(isinstance(each, EventMessage) and each.id == message.id for each in logged):
             return
         fleet.store.add_entry(tracker.id, LogEntry(fleet.clock(), message))
         if message.clock_ok:  # or nothing says which earthquake it was
             fleet.earthquakes.take_event(message, fleet.clock(), is_news=False)
-        fleet.save(tracker)
         fleet.store.commit()
 
 

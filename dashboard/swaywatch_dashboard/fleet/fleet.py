@@ -150,10 +150,10 @@ class Fleet:
         if leaf == "status":
             if received.payload not in (b"online", b"offline"):
                 raise Unreadable("neither `online` nor `offline`")
-            self._take_status(self._tracker(site, node), received.payload == b"online", now_s)
+            self._take_status(self.tracker(site, node), received.payload == b"online", now_s)
             return
         message = read(site, node, leaf, received.payload)
-        tracker = self._tracker(site, node)
+        tracker = self.tracker(site, node)
         had_twin = tracker.has_twin(now_s)
         if isinstance(message, AlertMessage):
             self._take_alert(tracker, message, now_s)
@@ -171,7 +171,8 @@ class Fleet:
         if not isinstance(message, EventMessage) and self.people.hear(message, now_s):
             self.touch(site)
 
-    def _tracker(self, site: str, node: str) -> NodeTracker:
+    def tracker(self, site: str, node: str) -> NodeTracker:
+        """It is made if the node is new, and saved at the next commit."""
         tracker = self.sites.get(site, {}).get(node)
         if tracker is None:
             if not (IDENTIFIER.fullmatch(site) and IDENTIFIER.fullmatch(node)):
