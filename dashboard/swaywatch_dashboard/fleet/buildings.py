@@ -14,8 +14,9 @@ from swaywatch_dashboard.fleet.status import NodeStatus, node_status
 from swaywatch_dashboard.fleet.tracker import NodeTracker
 from swaywatch_dashboard.sites import SiteConfig, priority
 
-# Time alone can change the status of a node that is absent or was shaken.
+# Time alone can change the status of a node that is absent, and more slowly of a shaken one.
 EVENTFUL_LASTS_S = 2.0
+SHAKEN_LASTS_S = 30.0
 # Letters that Unicode does not take for a plain one with an accent.
 _PLAIN = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "\u0131": "i", "æ": "ae", "œ": "oe", "\u2019": "'"}
@@ -97,8 +98,10 @@ class BuildingCache:
         building = BuildingStatus(site, title, config, nodes, not watched, name, urgency)
         now_s, quakes = moment.now_s, None
         until_s = min((node.heard_s or now_s) + moment.silent_after_s for node in nodes)
-        if any(n.absence or n.triggered or n.has_twin or not n.heard_s for n in nodes):
+        if any(n.absence or n.lone or n.has_twin or not n.heard_s for n in nodes):
             quakes, until_s = moment.earthquakes.revision, now_s + EVENTFUL_LASTS_S
+        elif any(node.shaken for node in nodes):
+            until_s = min(until_s, now_s + SHAKEN_LASTS_S)
         self._kept[site] = KeptStatus(building, revision, moment.connected, quakes, now_s, until_s)
         return building
 

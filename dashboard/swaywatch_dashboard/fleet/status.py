@@ -45,7 +45,7 @@ class NodeStatus:
 
     `graded` is the gravest earthquake that no green placard has cleared, and `unassessed` the
     latest whose record cannot tell. An event is `unfinished` when its `end` is overdue.
-    `closable` is what the dashboard's Close would end.
+    One that is `lone` has yet to be confirmed. `closable` is what the dashboard's Close would end.
     """
 
     site: str
@@ -67,7 +67,7 @@ class NodeStatus:
     missing: int
     heard_s: float | None
     peak: AlarmPeak | None
-    triggered: bool
+    lone: bool
     confirmed: bool
     unfinished: bool
     shaken_since_placard: bool
@@ -218,7 +218,7 @@ def node_status(tracker: NodeTracker, moment: FleetMoment) -> NodeStatus:
         missing=tracker.missing,
         heard_s=tracker.heard_s,
         peak=alarm_peak(report, stream.peak if stream else None) if report else None,
-        triggered=bool(tracker.events.felt),
+        lone=not all(moment.earthquakes.confirms(each.message) for each in tracker.events.felt),
         confirmed=shaken is not None and moment.earthquakes.confirms(shaken.message),
         unfinished=unfinished,
         shaken_since_placard=bool(since),
