@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec import structs
 
-from swaywatch.protocol.fields import Damage
+from swaywatch.protocol.fields import Damage, governing_drift
 from swaywatch.protocol.messages import AlertMessage, EventMessage, Message, Operator
 from swaywatch.storage.rows import Action
 
@@ -35,7 +35,9 @@ def columns_of(item: Message | Action) -> dict[str, Any]:
         "faults": ", ".join(f"{fault.channel} {fault.fault}" for fault in item.quality.faults),
         "problems": " ".join(item.problems),
         "baseline": item.baseline and item.baseline.id,
-        **structs.asdict(operator),
+        "action": operator.action,
+        "who": operator.who,
+        "note": operator.note,
         **_origin(item),
         "grade": item.earthquake and item.earthquake.grade,
         "placard": item.inspection and item.inspection.placard,
@@ -67,7 +69,7 @@ def _modes(message: Any) -> Iterator[tuple[str, float | None]]:
 
 def _event(event: EventMessage) -> dict[str, Any]:
     peak = max(event.peaks, key=lambda peak: peak.acceleration_m_s2, default=None)
-    drift = max(event.drifts or (), key=lambda drift: drift.ratio, default=None)
+    drift = governing_drift(event.drifts)
     return {
         "time": event.time,
         "event": event.event,
