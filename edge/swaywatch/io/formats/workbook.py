@@ -13,6 +13,7 @@ from swaywatch.io.files import accelerometers
 from swaywatch.io.formats import text
 from swaywatch.io.reader import FileFormat, Hints, Reader, library_errors
 from swaywatch.io.table.columns import says_acceleration
+from swaywatch.io.table.layout import NoNumbers
 
 MAX_CELLS = 5_000_000
 MAX_UNPACKED_BYTES = 2**28
@@ -52,7 +53,7 @@ def _open(paths: Sequence[Path], hints: Hints) -> Reader | list[Reader]:
         )
     if not readers:
         # A sheet with no numbers is a cover or a chart. Another refusal says more.
-        refusals.sort(key=lambda error: "no rows of numbers" in str(error))
+        refusals.sort(key=lambda error: isinstance(error, NoNumbers))
         raise refusals[0] if refusals else InputError(f"{path}: has no sheets. Export it again.")
     return readers[(moving or list(readers))[0]]
 

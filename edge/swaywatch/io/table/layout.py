@@ -44,6 +44,10 @@ _RATE = re.compile(
 Row = list[str]
 
 
+class NoNumbers(InputError):
+    """Text with no row of numbers, such as a workbook's cover."""
+
+
 def split_line(line: str, delimiter: str | None) -> Row:
     line = line.replace("\0", "").replace("\r", " ")
     if delimiter is None:
@@ -102,7 +106,7 @@ def first_data_row(lines: Sequence[str], delimiter: str | None, path: str) -> tu
     from_end = (split_line(line, delimiter) for line in reversed(lines))
     sample = list(islice((row for row in from_end if any(map(is_value, row))), SAMPLE_ROWS))
     if not sample:
-        raise InputError(
+        raise NoNumbers(
             f"{path}: found no rows of numbers. A table needs one row for each sample; "
             "check that the export finished."
         )
