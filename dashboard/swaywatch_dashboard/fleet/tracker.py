@@ -171,7 +171,7 @@ class NodeTracker(Struct, kw_only=True, forbid_unknown_fields=True):
     def take_copy(self, message: Report, now_s: float) -> None:
         """A message from a copy of the node's card. Neither may end the other's alarm."""
         self._add_twin_sign(f"{message.stream}{COPY}{message.seq}", now_s)
-        self._keep_apart(message)
+        self.keep_apart(message)
 
     def _heard_by_date(self, message: StateMessage, now_s: float) -> None:
         dated_s = message.time.timestamp()
@@ -189,7 +189,7 @@ class NodeTracker(Struct, kw_only=True, forbid_unknown_fields=True):
                 self._add_twin_sign(message.stream, now_s)
                 stream.closed_since = None
             elif self.has_twin(now_s) and any(COPY in sign for sign in self.twin_signs_s):
-                self._keep_apart(message)
+                self.keep_apart(message)
             self.last_live = message.stream
 
     def _add_twin_sign(self, name: str, now_s: float) -> None:
@@ -200,9 +200,9 @@ class NodeTracker(Struct, kw_only=True, forbid_unknown_fields=True):
         """A node that was rolled back to 0.1.0 knows no placard, and could end its alarm."""
         last = self.stream(message.stream).state
         if not message.version and last and is_restricted(last) and follows(message.seq, last.seq):
-            self._keep_apart(last)
+            self.keep_apart(last)
 
-    def _keep_apart(self, message: Report) -> None:
+    def keep_apart(self, message: Report) -> None:
         """Carry the stream's alarm in a stream of its own, where no later `normal` reaches."""
         alarm = message if message.state == "alarm" else self.stream(message.stream).alarm
         if alarm:

@@ -14,7 +14,8 @@ from swaywatch.versions import FormatError
 from swaywatch_dashboard.fleet.rollback import roll_back
 from swaywatch_dashboard.fleet.store import FleetStore
 from testkit import stored
-from testkit.fleet import START_S, Bench, alert, assessment, placard
+from testkit.fleet import START_S, Bench, alert, assessment, placard, state
+from testkit.people import Person
 
 # Changing one of these takes a new version, and a step in migrations.py.
 STORED_NAMES = {
@@ -208,3 +209,31 @@ print(hub.standings("a")[0].condition, len(hub.store.entries(0)), len(recipient.
             "moderate",
         )
     assert receiver.titles() == ["Alarm, red placard: a"]
+
+
+def test_a_placard_that_only_the_dashboard_holds_is_an_alarm_after_a_rollback(tmp_path, release):
+    with closing(Bench(tmp_path)) as bench:
+        inspector = Person(bench)
+        for site, colour in (("a", "red"), ("b", "green")):
+            bench.state(site, 1)
+            inspector.inspect(site, colour)
+    assert CliRunner().invoke(roll_back, [str(tmp_path)]).exit_code == 0
+    script = """
+import sys
+from pathlib import Path
+from swaywatch_dashboard.fleet.hub import Hub, Received
+from swaywatch_dashboard.fleet.store import Store
+from swaywatch_dashboard.settings import Settings
+hub = Hub(Settings(), Store(Path(sys.argv[1])))
+hub.take("present", [Received("swaywatch/a/pi/state", sys.argv[2].encode())])
+print(*(len(tracker.carried) for tracker in hub.trackers))
+hub.store.close()
+"""
+    later = json.dumps(state("a", 2, time_s=START_S + 60))
+    assert release.python("-c", script, tmp_path, later).stdout.split() == ["1", "0"]
+    with closing(Bench(tmp_path)) as bench:
+        bench.now_s += 120
+        bench.state("a", 3)
+        assert bench.node("a").condition == "alarm"
+        Person(bench, name="Another").inspect("a", "green")
+        assert bench.node("a").condition == "normal"
