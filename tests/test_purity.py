@@ -16,6 +16,8 @@ def test_a_pure_package_uses_no_files_sockets_threads_or_clock(package):
             match node:
                 case ast.Import(names):
                     used = {name.name for name in names} & IMPURE_MODULES
+                case ast.ImportFrom("pathlib", [ast.alias("PurePath")]):
+                    used = set()  # it only parses a name
                 case ast.ImportFrom(module):
                     used = {module} & IMPURE_MODULES
                 case ast.Call(ast.Name("open" | "print" | "input" as name)):
