@@ -1,11 +1,14 @@
 """A node reads its own topics: the retained state comes first, and a twin is noticed."""
 
 import shutil
+from types import SimpleNamespace
 
 import msgspec
 import pytest
 from msgspec import structs
 
+from swaywatch.broker.link import Delivery
+from swaywatch.mqtt import readback
 from testkit.broker import Broker, wait_for
 from testkit.messages import alert, state
 from testkit.publishing import publishing
@@ -135,3 +138,21 @@ def test_an_older_state_on_a_broker_that_was_killed_is_no_twin(tmp_path, broker)
         with broker.subscribe() as heard:
             heard.wait(lambda: 4 in [message["seq"] for message in heard.json("state")])
         assert publisher.troubles == {}
+
+
+@pytest.mark.parametrize(("late_s", "troubles"), [(5, []), (60, ["unproven"])])
+def test_an_echo_that_has_worked_may_be_late_on_a_busy_broker(monkeypatch, late_s, troubles):
+    now_s, topic = [0.0], "swaywatch/s/n/{}".format
+    monkeypatch.setattr(readback, "time", SimpleNamespace(monotonic=lambda: now_s[0]))
+    link, store = (
+        SimpleNamespace(reports_refusals=False),
+        SimpleNamespace(present=None, latest=None),
+    )
+    reader = readback.Readback(SimpleNamespace(topic=topic), link, store, announce=False)
+    reader.finished = True
+    reader.sent("alert", b"1"), reader.accepted("alert")
+    reader.take([Delivery(topic("alert"), b"1", False, 0)])
+    reader.sent("alert", b"2"), reader.accepted("alert")
+    now_s[0] = late_s
+    reader.take([])
+    assert list(reader.problems) == troubles

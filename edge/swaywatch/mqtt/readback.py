@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 GRANT_WITHIN_S = 10.0
 ECHO_WITHIN_S = 2.0
+# Once an echo has come, a late one is more likely a busy broker than a new access list.
+LATER_ECHO_WITHIN_S = 30.0
 # A broker that keeps retained messages apart may send one a little after the echo.
 RETAINED_LAG_S = 0.2
 TWIN_REMEMBERED_S = 300.0
@@ -64,6 +66,7 @@ class Readback:
         self._grants = 0
         self._echoes = False
         self._owed: set[str] = set()
+        self._proven: set[str] = set()
         self._due_s: dict[str, float] = {}
         self._silent: frozenset[str] = frozenset()
         self._twin_s = -math.inf
@@ -98,7 +101,7 @@ class Readback:
         self._recalling = not self.finished
         self._finish_s = self._ask_again_s = math.inf
         self._grants, self._echoes = 0, False
-        self._owed, self._due_s = set(), {}
+        self._owed, self._proven, self._due_s = set(), set(), {}
         # Reading `alert` would hide the broker's word that nobody else is subscribed.
         leaves = ["state"] + ["status"] * self._announce
         for leaf in leaves + ["alert"] * (not self._link.reports_refusals):
@@ -123,7 +126,8 @@ class Readback:
         if not self._grants:  # the broker has passed the subscription over
             self._finish_within(GRANT_WITHIN_S)
         if leaf in self._owed:
-            self._due_s.setdefault(leaf, time.monotonic() + ECHO_WITHIN_S)
+            within_s = LATER_ECHO_WITHIN_S if leaf in self._proven else ECHO_WITHIN_S
+            self._due_s.setdefault(leaf, time.monotonic() + within_s)
 
     def echoed(self, payload: bytes) -> bool:
         return self._sent.get(hash(payload), False)
@@ -158,6 +162,7 @@ class Readback:
         elif hash(delivery.payload) in self._sent:
             self._remember(delivery.payload, echoed=True)
             self._owed.discard(leaf)
+            self._proven.add(leaf)
             self._due_s.pop(leaf, None)
             if leaf in self._silent:  # the access list has changed, so all is tried anew
                 self._silent = frozenset()
