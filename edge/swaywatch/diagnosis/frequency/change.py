@@ -112,10 +112,10 @@ class ChangeDetector:
         change.shaking = max(near, key=lambda one: one.softening, default=None)
         self._restart(jump.index, forget=False)
         if jump.size < 0:
-            risen = -max(jump.size, change.size)
-            if memory.loss or memory.softening:
-                self._course.eased = memory.loss is not None
-            elif risen > 2 * model.LEAST_STEP and not self._weather.frosty(end):
+            risen = -max(jump.size, change.size) > 2 * model.LEAST_STEP
+            if memory.loss:
+                self._course.eased = True
+            elif risen and not (memory.softening or self._weather.frosty(end)):
                 memory.rise = memory.rise or change
             return Decision()
         if pace == "unseen" and not change.shaking and self._may_be_thaw(jump, before):

@@ -34,7 +34,7 @@ class Witnesses:
         course = self._course
         # What begins together with a step has the same cause.
         with_step = any(
-            kind == "not_sun" and now_s - course.sign(name).since < HOUR_S
+            kind == "not_sun" and 0 <= now_s - course.sign(name).since < HOUR_S
             for name, kind in self.kinds.items()
         )
         for name, far in departures.items():
