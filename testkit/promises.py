@@ -69,6 +69,12 @@ def a_soft_storey_is_watch_in_two_windows_and_alarm_in_six(seed):
     assert abs(site.last.reason.figures["drop"] - (1 - left)) < 0.02, site.last.reason
 
 
+def a_first_mode_that_sinks_out_of_hearing_is_watch_in_two_windows(seed):
+    site = Site(Swaying(((4.0, 1), (11.2, 0.6), (16.2, 0.3)), PLAN[:1], seed, damping=0.02))
+    site.building.modes = ((0.9, 0.03), (9.1, 0.6), (15.7, 0.3))
+    assert "normal" not in states(site.run(20)[1:]), [one.state for one in site.seen[-20:]]
+
+
 def a_gross_loss_alerts_once_and_its_repair_ends_the_alarm(seed):
     site = _site(seed)
     site.run(25, scale=0.6)

@@ -260,10 +260,11 @@ class _ViewTracker:
         new = (at + _DOWN for at, is_new in zip(path, moved, strict=True) if is_new and at)
         fellows = (responses[:, max(i - _ALIKE, 0) : i + _ALIKE + 1].max(axis=1) for i in new)
         alike = max((int((top > _FAR_MATCH).sum()) for top in fellows), default=0)
-        alike *= self._wavelets[0].peak_near(responses[0], centres[0]) is None
+        left = [at is None for at in map(_Wavelet.peak_near, self._wavelets, responses, centres)]
+        alike *= left[0]
         by_lowest = moved[0] and (toneless or len(moved) == 1) and not alone
         if not (sum(moved) > 1 or by_lowest or alike > 2):
-            return None, alike > 1
+            return None, alike > 1 or (any(moved) and left[0] and sum(left) > 1)
         found = {rank: at for rank, at in enumerate(path) if at is not None}
         return [int(at) for at in np.interp(range(len(path)), [*found], [*found.values()])], True
 
