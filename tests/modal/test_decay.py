@@ -71,6 +71,15 @@ def test_the_quiet_time_still_gives_the_modes_that_were_not_plucked():
     assert [one.frequency_hz for one in modes] == pytest.approx([2, 6], rel=0.01)
 
 
+def test_plucks_in_files_of_their_own_are_repeats_and_not_simultaneous(tmp_path):
+    for seed in range(3):
+        noise = np.random.default_rng(seed).normal(0, 0.003, 2000)
+        np.save(tmp_path / f"{seed}.npy", ringing(3, 0.02, np.arange(2000) / 50, 10) + noise)
+    survey = swaywatch.modes(tmp_path, rate_hz=50)
+    assert (survey.channels, survey.seconds) == (("ch0",), pytest.approx(120))
+    assert [one.damping for one in survey.modes] == pytest.approx([0.02], rel=0.03)
+
+
 def test_a_machine_that_starts_and_stops_is_no_decay():
     times = np.arange(6000) / 50
     assert found(np.sin(2 * np.pi * 7 * times) * (abs(times - 60) < 15), 50).modes == ()

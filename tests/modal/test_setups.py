@@ -83,12 +83,21 @@ def test_a_reference_logger_may_run_through_every_setup(tmp_path):
 
 @pytest.mark.parametrize("start_s", [0, NOON])
 def test_files_that_follow_each_other_stay_one_setup(tmp_path, start_s):
-    hum = 0.01 * np.sin(2 * np.pi * 9.3 * np.arange(7500) / RATE_HZ)[:, None]
+    hum = 0.5 * np.sin(2 * np.pi * 9.3 * np.arange(7500) / RATE_HZ)[:, None]
     for n, samples in enumerate(np.split(motion("be", seconds=300) + hum, 3)):
         save(tmp_path / f"{n}.csv", samples, "be", start_s and start_s + 100 * n)
     survey = api.modes(tmp_path)
     assert (len(survey.setups), survey.seconds) == (1, pytest.approx(300))
     assert_whole(survey, "be")
+
+
+def test_a_real_record_in_pieces_is_put_end_to_end_or_side_by_side(tmp_path, shared_data):
+    samples = np.load(shared_data / "palisaden" / "palisaden-45min.npy")[:90_000]
+    for axis in (0, 1):
+        for n, piece in enumerate(np.split(samples, 3, axis)):
+            np.save(tmp_path / f"{axis}-{n}.npy", piece)
+        survey = api.modes(tmp_path / f"{axis}-*.npy", rate_hz=100)
+        assert (round(survey.seconds), len(survey.channels)) == (900, 6)
 
 
 def test_two_loggers_series_are_one_setup(tmp_path):
@@ -142,6 +151,16 @@ def test_setups_that_share_nothing_are_refused(tmp_path):
         save(tmp_path / f"{n}.csv", motion(places, n), places, NOON + 900 * n)
     with pytest.raises(api.InputError, match="shares no channel"):
         api.modes(tmp_path)
+
+
+def test_two_roving_surveys_are_compared_over_all_their_channels():
+    def survey(scale, seed):
+        arrays = [motion(places, seed + n, scale=scale) for n, places in enumerate(("ea", "eb"))]
+        return api.modes(arrays, rate_hz=RATE_HZ, references=[0])
+
+    found = [api.compare(survey(1, 0), survey(scale, 2)) for scale in (1, 0.94)]
+    assert [one.verdict for one in found] == ["unchanged", "changed"]
+    assert all(change.mac > 0.99 for one in found for change in one.changes)
 
 
 def test_chosen_channels_are_taken_from_the_setups_that_have_them(tmp_path):

@@ -11,17 +11,18 @@ from msgspec import structs
 from swaywatch.errors import InputError
 from swaywatch.io.channels import MAX_NAME_LENGTH, ChannelEntry, fold
 from swaywatch.io.recording import MAX_OVERLAP_S, Recording
-from swaywatch.modal.decay import DecayFinder
-from swaywatch.modal.segments import SurveySegment
 from swaywatch.modal.setup import ENOUGH_S, Take
 from swaywatch.signals import Span
 
 MOST_SETUPS = 100
 MOST_UNDATED = 40  # more files than this, with no dates, follow each other
-HEAD_S = 120.0
-HEAD_RATE_HZ = 100.0
-LOCKED_BINS = 32
-LOCKED = 0.85
+HEAD_S = 240.0
+MOST_TESTED = 8  # channels of each file
+STRETCHES = 3
+HEAD_RATE_HZ = 50.0
+LOCKED_BINS = 24
+LOCKED = 0.75
+RUNNING_CLOCK_S = 60.0  # an earlier first stamp only counts from when its logger was switched on
 
 
 def arrange(parts: Sequence[Recording], references: Sequence[str | int] = ()) -> list[Take]:
@@ -96,7 +97,7 @@ def _by_time(parts: Sequence[Recording]) -> list[list[int]]:
 
 
 def _by_motion(parts: Sequence[Recording], references: Sequence[str | int]) -> list[list[int]]:
-    """Without dates, files are simultaneous if their motion is in step."""
+    """Without dates, files are simultaneous if their clocks or their motion are in step."""
     groups = [[n] for n in range(len(parts))]
     layouts = [set(map(fold, _moving(one))) for one in parts]
     # Files that share only some channels, or a reference, are set-ups however they move.
@@ -110,11 +111,9 @@ def _by_motion(parts: Sequence[Recording], references: Sequence[str | int]) -> l
         for one, other in combinations(range(len(parts)), 2):
             first, second = (next(group for group in groups if n in group) for n in (one, other))
             apart = first is not second and parts[one].paths != parts[other].paths
-            if not (apart and _in_step(heads[one], heads[other])):
-                continue
-            # One pluck is in step with the next, too, but is later by the logger's clock.
             clocks_s = parts[one].clock_s or 0.0, parts[other].clock_s or 0.0
-            if np.ptp(clocks_s) < min(1, *clocks_s) or not _is_plucked(heads[one], rate_hz):
+            one_clock = min(clocks_s) > RUNNING_CLOCK_S and np.ptp(clocks_s) < 1
+            if apart and (one_clock or _in_step(heads[one], heads[other])):
                 groups.remove(second)
                 first[:] = sorted(first + second)
         # Directions that do not move together, each in a file of its own.
@@ -125,33 +124,36 @@ def _by_motion(parts: Sequence[Recording], references: Sequence[str | int]) -> l
 
 
 def _head(recording: Recording, rate_hz: float) -> np.ndarray:
-    """The first minutes of acceleration, channels by time."""
+    """The steps in the first minutes of acceleration, channels by time."""
     moving = [one.kind == "acceleration" for one in recording.channels]
     rows = [np.zeros((0, sum(moving)))]
     for block in recording.blocks():
-        rows.append(np.nan_to_num(block.samples[:, moving], posinf=0, neginf=0))
+        rows.append(np.nan_to_num(block.samples[:, moving][:, :MOST_TESTED], posinf=0, neginf=0))
         if sum(map(len, rows)) >= HEAD_S * recording.rate_hz:
             break
-    samples = np.concatenate(rows)[1:]
-    return np.asarray(soxr.resample(samples - samples[:1], recording.rate_hz, rate_hz).T)
+    samples = np.concatenate(rows[1:] or rows)
+    return np.diff(soxr.resample(samples - samples[:1], recording.rate_hz, rate_hz).T)
 
 
 def _in_step(one: np.ndarray, other: np.ndarray) -> bool:
-    """Whether any two channels keep one phase over a run of bins, as chance and tones do not."""
-    count = min(one.shape[1], other.shape[1]) - 1
-    runs = count // 2 // LOCKED_BINS
-    if not runs or np.array_equal(one, other):
+    """Whether two channels keep one phase, over a run of bins and in every stretch of time.
+
+    A tone does so in only a few bins, and two blows or earthquakes in only one stretch.
+    """
+    size = min(one.shape[1], other.shape[1]) // STRETCHES
+    if size < 4 * LOCKED_BINS or np.array_equal(one, other):
         return False
-    bins = [np.fft.rfft(np.diff(x[:, : count + 1]) * np.hanning(count)) for x in (one, other)]
-    first, second = (
-        np.sign(x[:, : runs * LOCKED_BINS]).reshape(len(x), runs, -1).swapaxes(0, 1) for x in bins
-    )
-    return bool(np.abs(first @ second.conj().swapaxes(1, 2)).max(initial=0) > LOCKED * LOCKED_BINS)
 
+    def phasors(steps: np.ndarray) -> np.ndarray:
+        stretches = steps[:, : STRETCHES * size].reshape(len(steps), STRETCHES, size)
+        bins = np.fft.rfft(stretches * np.hanning(size) ** 2)
+        # What a loud tone leaks into the bins round it counts for nothing.
+        around = np.apply_along_axis(np.convolve, 2, np.abs(bins), np.ones(LOCKED_BINS), "same")
+        return np.asarray(bins / (np.abs(bins) + 1e-3 * around + 1e-100))
 
-def _is_plucked(head: np.ndarray, rate_hz: float) -> bool:
-    list((decays := DecayFinder()).quiet([SurveySegment(head, rate_hz)]))
-    return bool(decays.modes)
+    sums = np.cumsum(phasors(one).transpose(2, 0, 1) @ phasors(other).conj().T, axis=0)
+    runs = np.abs(sums[LOCKED_BINS:] - sums[:-LOCKED_BINS])
+    return bool(runs.max(initial=0) > LOCKED * LOCKED_BINS * STRETCHES)
 
 
 def _labels(parts: Sequence[Recording]) -> list[str]:

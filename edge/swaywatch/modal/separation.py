@@ -7,6 +7,7 @@ from swaywatch.modal.spectra import CrossSpectra
 from swaywatch.modal.subspace import Poles
 
 SAME_MOTION = 0.6  # a coherence
+LEAST_RISE = 1.7
 
 
 def separated(spectra: CrossSpectra, poles: Poles) -> Poles:
@@ -30,23 +31,23 @@ def separated(spectra: CrossSpectra, poles: Poles) -> Poles:
 
 def _unmixed(spectra: CrossSpectra, group: Poles) -> Poles:
     width = max(float(np.median(group.widths)), 2 * float(spectra.narrowest(group.centres)[0]))
-    middle, reach = (
-        (group.centres.max() + group.centres.min()) / 2,
-        np.ptp(group.centres) / 2 + width,
-    )
+    middle = (group.centres.max() + group.centres.min()) / 2
+    reach = np.ptp(group.centres) / 2 + width
     detuning = (spectra.x - middle) / reach
     near = np.exp(-((detuning / 1.6) ** 2))
     lean = np.tanh(detuning)
     top, flanks, upper = spectra.means(
         np.array([near, (np.abs(detuning) > 2) & (np.abs(detuning) < 4), near * (1 + lean)])
     )
+    # The independent motions that the filters pick out, each of unit power under the peak.
     sizes, span = np.linalg.svd(group.filters, full_matrices=False)[1:]
     span = span[sizes > 0.03 * sizes[0]].T
     powers, directions = np.linalg.eigh(span.conj().T @ top @ span)
     strong = powers > 0.003 * powers[-1]
     span = span @ directions[:, strong] / np.sqrt(powers[strong])
+    # Of those, the ones that stand above their flanks.
     levels, directions = np.linalg.eigh(span.conj().T @ flanks @ span)
-    span = span @ directions[:, levels < 1 / 1.7]
+    span = span @ directions[:, levels < 1 / LEAST_RISE]
     if span.shape[1] < 2:
         return group[distinct(spectra, group, np.arange(len(group), 0, -1))]
     filters = (span @ np.linalg.eigh(span.conj().T @ upper @ span)[1]).T
