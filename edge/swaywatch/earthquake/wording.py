@@ -45,11 +45,11 @@ def drift_percent(ratio: float) -> str:
 
 def _drift(drift: StoreyDrift, lower_bound: bool) -> str:
     which = f"Storey {drift.storey}" if drift.storey else "The worst storey"
-    if lower_bound:
-        return f"{which} drifted by about {drift_percent(drift.ratio)} or more."
+    # The model has already allowed for the motion that is missing, so this is no bound.
+    partly = ", judged from part of the motion" * lower_bound
     return (
         f"{which} drifted by about {drift_percent(drift.ratio)} "
-        f"({drift_percent(drift.low)} to {drift_percent(drift.high)})."
+        f"({drift_percent(drift.low)} to {drift_percent(drift.high)}){partly}."
     )
 
 
