@@ -14,6 +14,7 @@ from swaywatch_dashboard.dates import bounded
 NOTHING = "–"
 MAX_TEXT = 600
 MAX_SHOWN = 2500
+MAX_OPENING = 220
 CONDITIONS = {
     "alarm": "Alarm",
     "lost": "Silent since shaking",
@@ -52,6 +53,14 @@ def shown(text: str, limit: int = MAX_SHOWN) -> str:
     return _NODE_TIME.sub(localised, text) if " UTC" in text else text
 
 
+def opening(text: str) -> str:
+    """The first whole sentences, for a row of a list. A node says the gravest first."""
+    if len(text) <= MAX_OPENING:
+        return text
+    sentences, stop, _ = text[: MAX_OPENING + 1].rpartition(". ")
+    return f"{sentences}. …" if stop else plain(text, MAX_OPENING)
+
+
 def local(time: datetime | float) -> datetime:
     if not isinstance(time, datetime):
         time = datetime.fromtimestamp(time, UTC)
@@ -79,6 +88,11 @@ def number(value: float | None, digits: int = 2, sign: str = "") -> str:
 
 def percent(fraction: float | None, digits: int = 1, sign: str = "") -> str:
     return NOTHING if fraction is None else number(100 * fraction, digits, sign) + "%"
+
+
+def chance(probability: float) -> str:
+    """An estimate is never certain."""
+    return "over 99%" if probability > 0.99 else percent(probability, 0)
 
 
 def count(how_many: int, noun: str) -> str:
@@ -116,7 +130,7 @@ def assessed(assessment: Assessment) -> str:
         return "The record cannot tell the damage."
     parts = [f"Damage grade: {assessment.grade}{' or worse' * assessment.lower_bound}."]
     if chances := [(grade, p) for grade in GRADES if (p := assessment.probabilities.get(grade))]:
-        shown = ", ".join(f"{grade} {percent(p, 0)}" for grade, p in chances if p >= 0.005)
+        shown = ", ".join(f"{grade} {chance(p)}" for grade, p in chances if p >= 0.005)
         parts.append(f"Chances: {shown}.")
     if assessment.earlier:
         parts.append("It counts an earlier earthquake's damage.")

@@ -67,7 +67,7 @@ def _events(older: EventLog, newer: EventLog) -> EventLog:
         log.clear(newer.cleared)
     for each in newer.felt:
         if any(known.message.id == each.message.id for known in log.felt):
-            log.take(each.message, each.at_s)
+            log.take(each.message, each.at_s, each.at_s)
         elif not older.covers(each.began):
             log.felt.append(each)
     return log

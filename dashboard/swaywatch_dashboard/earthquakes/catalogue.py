@@ -28,11 +28,12 @@ EVENTS_READ_BACK = 20_000
 class ShockSequence:
     """An earthquake: a main shock, and each weaker one within a week of the last.
 
-    What befalls a building up to `until_s` may be its doing.
+    What befalls a building up to `until_s` may be its doing. A `stronger` one ends that time.
     """
 
     main: FleetShock
     until_s: float
+    stronger: FleetShock | None = None
     aftershocks: list[FleetShock] = field(default_factory=list)
 
     @property
@@ -151,6 +152,7 @@ class EarthquakeCatalogue:
         into.memory.aliases += [other.id, *other.memory.aliases]
         into.memory.silent |= other.memory.silent
         into.memory.told |= other.memory.told
+        into.memory.listed = other.memory.listed | into.memory.listed
         into.memory.news_s = into.memory.news_s or other.memory.news_s
         self.save(into)
         del self._shocks[other.id]
@@ -199,7 +201,7 @@ class EarthquakeCatalogue:
                 continue
             for foreshock in running:
                 if not shock.sites.keys().isdisjoint(foreshock.main.sites):
-                    foreshock.until_s = shock.began_s
+                    foreshock.until_s, foreshock.stronger = shock.began_s, shock
             running.append(ShockSequence(shock, shock.began_s + RECENT_S))
             yield running[-1]
 
@@ -219,6 +221,11 @@ class EarthquakeCatalogue:
         felt = self._felt.get(EventKey(site, node, event))
         sequence = self.find(felt.shock) if felt else None
         return sequence.id if sequence else None
+
+    def began_s(self, event: EventMessage) -> float | None:
+        """By the dashboard's clock."""
+        felt = self._felt.get(EventKey(event.site, event.node, event.id))
+        return felt.began_s if felt else None
 
     def confirms(self, event: EventMessage) -> bool:
         felt = self._felt.get(EventKey(event.site, event.node, event.id))

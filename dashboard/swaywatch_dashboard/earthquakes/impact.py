@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 
 from swaywatch.protocol.earthquake import GRADES, Assessment, Grade, Intensity, urgency
 from swaywatch.protocol.fields import Inspection
+from swaywatch.protocol.messages import STATE_INTERVAL_S
 from swaywatch_dashboard.earthquakes.catalogue import ShockSequence
 from swaywatch_dashboard.earthquakes.shocks import SAME_SHOCK_S, FleetShock, SiteShaking
 from swaywatch_dashboard.fleet import status
@@ -17,11 +18,15 @@ from swaywatch_dashboard.fleet.status import UNKNOWN_DAMAGE, NodeStatus
 from swaywatch_dashboard.fleet.tracker import gravest_placard
 from swaywatch_dashboard.sites import DOUBTFUL, priority
 
-# `unrecorded` fell silent and is back, without a record. A 0.1.0 node's event is `ungraded`.
+# `unrecorded` has no record, but fell silent for a time or has a placard since. A 0.1.0 node's
+# event is `ungraded`.
 Outcome = Literal["graded", "cannot_tell", "unfinished", "silent", "unrecorded", "ungraded"]
 UNKNOWN: tuple[Outcome, ...] = ("cannot_tell", "unfinished", "silent")
 # A node of 0.1.0 with no drift says nothing either way, until it raises an alarm.
 UNMEASURED = 0.5
+# Above this peak its record cannot tell: it is 0.1 g on the ground, amplified three times.
+UNMEASURED_PEAK_M_S2 = 3.0
+ALL_HAVE_SPOKEN_S = STATE_INTERVAL_S + 15.0
 PLACARD_DAMAGE = {"green": 0.0, "yellow": 2.0, "red": 4.0}
 
 
@@ -90,7 +95,7 @@ class AftershockSummary:
 
 @dataclass(frozen=True, slots=True)
 class EarthquakeImpact:
-    """`sites` has the gravest first. Those `unwatched` are near, and had no node that worked."""
+    """`sites` has the gravest first. Those `unwatched` are near, and were last heard before it."""
 
     sequence: ShockSequence
     sites: list[SiteImpact]
@@ -125,9 +130,13 @@ class EarthquakeImpact:
 
 
 def absent_buildings(fleet: Fleet) -> list[BuildingStatus]:
+    """Also those whose state is only overdue: it is too soon to call them silent, or well."""
     with fleet.lock:
         moment = fleet.moment()
-        sites = {each.site for each in fleet.active() if absence(each, moment)}
+        due_s = moment.now_s - ALL_HAVE_SPOKEN_S
+        sites = {
+            e.site for e in fleet.active() if (e.heard_s or due_s) < due_s or absence(e, moment)
+        }
         sites.update(site for site in fleet.config.sites if site not in fleet.sites)
     return fleet.buildings(sites)
 
@@ -142,15 +151,19 @@ def impact(
     with fleet.lock:
         absent = [each for each in absent if sees(each.site)]
         evidence, silenced = _evidence(sequence, absent, sees)
+        main = sequence.main
+        for site, visit in fleet.people.standing.items():
+            is_since = main.began_s <= visit.visit_s < sequence.until_s
+            if is_since and sees(site) and main.reaches(fleet.config.site(site).place):
+                evidence.setdefault(site, [ShockEvidence(0.0, "unrecorded", main, None)])
         buildings = fleet.buildings(evidence)
         sites = [_site(b, evidence[b.site], b.site in silenced, sequence) for b in buildings]
         sites.sort(key=lambda s: (priority(s.damage, s.building.config), s.building.name_order))
-        main = sequence.main
         unwatched = [
             each
             for each in absent
             if each.site not in evidence
-            and all(node.absence and (node.heard_s or 0.0) < main.began_s for node in each.nodes)
+            and all((node.heard_s or 0.0) < main.began_s for node in each.nodes)
             and main.reaches(each.config.place)
         ]
         unwatched.sort(key=lambda each: (-each.config.exposure, each.name_order))
@@ -197,6 +210,8 @@ def _judge(felt: SiteShaking, shock: FleetShock) -> ShockEvidence:
         return ShockEvidence(damage, "graded", shock, felt)
     if found or felt.revision is None:
         return ShockEvidence(UNKNOWN_DAMAGE, "cannot_tell" if found else "unfinished", shock, felt)
+    if felt.drift_share is None and felt.peak_m_s2 > UNMEASURED_PEAK_M_S2:
+        return ShockEvidence(UNKNOWN_DAMAGE, "cannot_tell", shock, felt)
     measured = UNMEASURED if felt.drift_share is None else status.as_grade(felt.drift_share)
     return ShockEvidence(measured, "ungraded", shock, felt)
 

@@ -86,7 +86,8 @@ class ShockMemory(Struct, forbid_unknown_fields=True):
     """`aliases` are the ids of shocks that turned out to be this one.
 
     `silent` holds the site and node of each that fell silent. A digest is due from `news_s`,
-    to those who are not yet `told`.
+    to those who are not yet `told`. A main shock keeps what each was last given to inspect, as
+    `listed`, and holds that against the present at `update_s`.
     """
 
     id: str = field(name="id")
@@ -94,6 +95,8 @@ class ShockMemory(Struct, forbid_unknown_fields=True):
     silent: set[tuple[str, str]] = field(name="silent")
     news_s: float | None = field(name="news")
     told: set[str] = field(name="told")
+    listed: dict[str, dict[str, int]] = field(name="listed", default_factory=dict)
+    update_s: float | None = field(name="update", default=None)
 
 
 class FleetShock:
@@ -140,11 +143,13 @@ class FleetShock:
         return any(e.node == node and e.revision is not None for e in self.sites.get(site, ()))
 
     def is_aftershock_of(self, main: "FleetShock") -> bool:
-        """If it shook some of the same buildings, and at least half of them no harder."""
+        """If it shook some of the same buildings, and at least half of the main shock's no harder.
+
+        One that it did not trigger was shaken less, so a small shock next door is an aftershock.
+        """
         shared = self.sites.keys() & main.sites.keys()
-        peaks = [(self._peak(site), main._peak(site)) for site in shared]
-        harder = [own > theirs for own, theirs in peaks if own and theirs]
-        return bool(shared) and 2 * sum(harder) <= len(harder)
+        harder = sum(self._peak(site) > main._peak(site) > 0 for site in shared)
+        return bool(shared) and 2 * harder <= sum(main._peak(site) > 0 for site in main.sites)
 
     def _peak(self, site: str) -> float:
         return max(each.peak_m_s2 for each in self.sites[site])

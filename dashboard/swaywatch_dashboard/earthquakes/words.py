@@ -2,7 +2,7 @@
 
 from swaywatch.protocol.earthquake import GRADES, Intensity, at_least
 from swaywatch_dashboard.earthquakes.impact import EarthquakeImpact, SiteImpact
-from swaywatch_dashboard.wording import count, number, percent
+from swaywatch_dashboard.wording import chance, count, number
 
 GRAVITY_M_S2 = 9.80665
 # In the order in which they rank.
@@ -24,7 +24,7 @@ WHY_NO_GRADE = {
     "cannot_tell": "Its record cannot tell the damage.",
     "unfinished": "Its node reported the start of shaking, and no end.",
     "silent": "Its node fell silent in the shaking.",
-    "unrecorded": "Its node fell silent, and is back with no record.",
+    "unrecorded": "No node has a record of its shaking.",
     "ungraded": "Its node's release gives no grade.",
 }
 _NUMERALS = ("I", "II", "III", "IV", "V", "VI", "VII", "VIII", "IX", "X", "XI", "XII")
@@ -37,10 +37,18 @@ def verdict(quake: EarthquakeImpact) -> str:
     if waiting:
         return f"{waiting:,} of {count(total, 'building')} to inspect"
     if inspected := sum(each.inspected for each in quake.sites):
-        return f"{inspected:,} of {count(total, 'building')} inspected, and none waiting"
+        closed = sum(e.placard is not None and e.placard.placard != "green" for e in quake.sites)
+        found = f"{closed:,} unsafe or restricted" if closed else "none waiting"
+        return f"{inspected:,} of {count(total, 'building')} inspected, and {found}"
     if quake.counts["ungraded"]:
         return f"No alarm in {count(total, 'shaken building')}"
     return f"No damage expected in {count(total, 'shaken building')}"
+
+
+def heading(quake: EarthquakeImpact) -> str:
+    """With nothing to inspect, the verdict alone would speak for those that are not heard."""
+    unheard = 0 if quake.to_inspect else len(quake.unwatched)
+    return verdict(quake) + f", {unheard:,} not heard" * bool(unheard)
 
 
 def tally(quake: EarthquakeImpact) -> str:
@@ -52,6 +60,8 @@ def tally(quake: EarthquakeImpact) -> str:
 
 def finding(site: SiteImpact) -> str:
     word = KINDS[site.kind].lower()
+    if site.placard and site.second_look:
+        return f"shaken since its {site.placard.placard} placard"
     if site.kind == "possible":
         return f"damage possible, {certainty(site)}"
     if site.kind in GRADES[1:]:
@@ -65,16 +75,11 @@ def certainty(site: SiteImpact) -> str:
     if site.kind == "alarm":
         return "From other evidence"
     if site.kind == "possible":
-        return f"{_chance(at_least(site.assessment, 'slight'))} slight or worse"
+        return f"{chance(at_least(site.assessment, 'slight'))} slight or worse"
     if site.grade == "none":
-        return f"{_chance(1 - at_least(site.assessment, 'slight'))} likely"
+        return f"{chance(1 - at_least(site.assessment, 'slight'))} likely"
     bound = "likely" if site.grade == "complete" else "this or worse"
-    return f"{_chance(at_least(site.assessment, site.grade))} {bound}"
-
-
-def _chance(chance: float) -> str:
-    """An estimate is never certain."""
-    return "over 99%" if chance > 0.99 else percent(chance, 0)
+    return f"{chance(at_least(site.assessment, site.grade))} {bound}"
 
 
 def numeral(intensity: Intensity) -> str:

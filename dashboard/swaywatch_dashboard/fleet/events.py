@@ -50,9 +50,11 @@ class EventLog(Struct, forbid_unknown_fields=True):
             self.cleared = until
             self.felt = [each for each in self.felt if not self.covers(each.began)]
 
-    def take(self, message: EventMessage, now_s: float) -> None:
-        # A node whose clock is not set may date a new earthquake before the last inspection.
-        if self.covers(began(message)) and (is_dated(message) or message.revision):
+    def take(self, message: EventMessage, now_s: float, began_s: float) -> None:
+        """`began_s` is by the dashboard's clock."""
+        # A node whose clock is wrong may date a new earthquake before the last inspection.
+        is_old = is_dated(message) and self.covers(datetime.fromtimestamp(began_s, UTC))
+        if self.covers(began(message)) and (is_old or message.revision):
             return
         new = FeltEvent(happened_s(message, now_s), message, earthquake_of(message))
         for index, known in enumerate(self.felt):

@@ -265,8 +265,9 @@ class Fleet:
             self.notify(tracker, texts.of_alert(self.config, message))
 
     def _take_event(self, tracker: NodeTracker, message: EventMessage, now_s: float) -> None:
-        tracker.events.take(message, now_s)  # also a repeated number, which may be a copy's
+        # Also a repeated number, which may be a copy's.
         self.earthquakes.take_event(message, now_s)
+        tracker.events.take(message, now_s, self.earthquakes.began_s(message) or now_s)
         if not self._is_new(tracker, "event", message.stream, message.seq):
             return
         tracker.retired = False

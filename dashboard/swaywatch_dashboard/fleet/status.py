@@ -91,10 +91,16 @@ class NodeStatus:
         return max(grades, default=None)
 
     @property
+    def is_red(self) -> bool:
+        return self.inspection is not None and self.inspection.placard == "red"
+
+    @property
     def rank(self) -> str:
         damaged = self.graded and urgency(self.graded) == "alarm"
         if self.condition == "alarm" or damaged or self.unassessed or self.unfinished:
-            return "inspected" if self.inspected and self.absence != "lost" else "inspect"
+            # More shaking cannot close a red building further, so the uninspected go first.
+            settled = self.inspected and (self.absence != "lost" or self.is_red)
+            return "inspected" if settled else "inspect"
         if self.condition == "lost":
             return "lost"
         watched = self.report is not None and self.report.state == "watch"
@@ -136,10 +142,9 @@ class NodeStatus:
         rank, damage = _RANKS.index(self.rank), self.damage
         if damage is None:
             return rank, 1.0
-        red = self.inspection is not None and self.inspection.placard == "red"
         drift = drift_share(self.drift) if self.drift else 0.0
         seen = self.report is not None and self.report.acknowledged
-        return rank, -red, -damage, -self.change, -drift, seen
+        return rank, -self.is_red, -damage, -self.change, -drift, seen
 
 
 def as_grade(multiple: float) -> float:
@@ -190,9 +195,9 @@ def node_status(tracker: NodeTracker, moment: FleetMoment) -> NodeStatus:
     stream = tracker.streams.get(report.stream) if report else None
     has_twin, inspection = tracker.has_twin(moment.now_s), tracker.inspection
     real = (each for each in felt if moment.earthquakes.confirms(each.message))
-    since = [each for each in real if inspection and each.began > inspection.time]
+    since = [each for each in real if inspection and _came_after(each, inspection, moment)]
     said: Condition = report.state if report else "unknown"
-    doubted = unfinished or any(urgency(quake) != "none" for quake in quakes)
+    doubted = bool(begun) or any(urgency(quake) != "none" for quake in quakes)
     if said in ("normal", "learning") and doubted:
         said = "watch"  # the node has forgotten it, or has yet to say
     elif said == "normal" and (tracker.lost_baseline or has_twin):
@@ -224,6 +229,17 @@ def node_status(tracker: NodeTracker, moment: FleetMoment) -> NodeStatus:
         shaken_since_placard=bool(since),
         lost_in=silencing_shock(tracker, moment) if away == "lost" else None,
     )
+
+
+def _came_after(event: FeltEvent, inspection: Inspection, moment: FleetMoment) -> bool:
+    """Each is dated by one clock: the node's, unless the placard was recorded on the dashboard."""
+    visit, began_s = (
+        moment.placards.get(event.message.site),
+        moment.earthquakes.began_s(event.message),
+    )
+    if visit and began_s and visit.place == "dashboard" and visit.who == inspection.who:
+        return began_s > visit.visit_s
+    return event.began > inspection.time
 
 
 def _is_inspected(

@@ -1,11 +1,17 @@
-"""One digest for each earthquake. A recipient reads only of the sites that are theirs."""
+"""One digest for each earthquake, and an update if later news makes it untrue.
 
-from collections.abc import Container
+A recipient reads only of the sites that are theirs.
+"""
 
-from swaywatch.protocol.messages import STATE_INTERVAL_S
 from swaywatch_dashboard.earthquakes import words
 from swaywatch_dashboard.earthquakes.catalogue import ShockSequence
-from swaywatch_dashboard.earthquakes.impact import EarthquakeImpact, absent_buildings, impact
+from swaywatch_dashboard.earthquakes.impact import (
+    ALL_HAVE_SPOKEN_S,
+    EarthquakeImpact,
+    SiteImpact,
+    absent_buildings,
+    impact,
+)
 from swaywatch_dashboard.earthquakes.shocks import FleetShock
 from swaywatch_dashboard.fleet.contact import LAST_WORD_BEFORE_SHAKING_S
 from swaywatch_dashboard.fleet.fleet import Fleet
@@ -15,18 +21,18 @@ from swaywatch_dashboard.wording import count, plain, when
 
 # It goes when every event has ended, no more come, and each live node has had time to speak.
 QUIET_S = 15.0
-ALL_HAVE_SPOKEN_S = STATE_INTERVAL_S + 15.0
 AT_THE_LATEST_S = 100.0
 # An aftershock that worsens nothing gets a digest only after so long without one.
 REMIND_AFTER_S = 3600.0
+UPDATES_APART_S = 120.0
 NAMED = 5
 FLEET_WIDE = "*"
-EARLY = " early"
 
 
 class EarthquakeDigests:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet, self._started_s = fleet, fleet.clock()
+        self._told_s: dict[str, float] = {}
 
     def queue(self, now_s: float) -> None:
         """Those that are due. The caller holds the fleet's lock."""
@@ -38,37 +44,55 @@ class EarthquakeDigests:
                 self._tell(shock, sequence, now_s)
                 shock.memory.news_s = None
                 catalogue.save(shock)
+            if (due_s := shock.memory.update_s) and not 0 < due_s - now_s <= UPDATES_APART_S:
+                shock.memory.update_s = None
+                if sequence := catalogue.find(shock.id):
+                    self._update(sequence, now_s)
+                catalogue.save(shock)
 
     def _tell(self, shock: FleetShock, sequence: ShockSequence, now_s: float) -> None:
-        fleet, told = self._fleet, shock.memory.told
-        absent = absent_buildings(fleet)
-        unheard = self._unheard(shock)
-        for to, sites in self._audiences(shock, unheard):
-            keys = to or {FLEET_WIDE}
-            quake = impact(fleet, sequence, absent, sites.__contains__)
-            is_news = shock is sequence.main or _is_news(shock, quake, keys)
-            # Long shaking outlasts the two minutes. Its results then follow, and are owed.
-            early = {key + EARLY for key in keys}
-            if (is_news or early <= told) and not (quake.is_under_way and early <= told):
-                silent = [site for site in unheard if site in sites]
-                notice = self._digest(shock, quake, silent, now_s)
-                notice.to = to
-                fleet.outbox.add(notice, now_s)
-                told |= early if quake.is_under_way else keys
-
-    def _audiences(
-        self, shock: FleetShock, unheard: list[str]
-    ) -> list[tuple[set[str] | None, Container[str]]]:
-        """Those who have yet to be told, each with their sites. None is the whole fleet's."""
-        fleet, told, outbox = self._fleet, shock.memory.told, self._fleet.outbox
-        theirs: dict[str, set[str]] = {}
-        for site in fleet.config.sites:
-            for key in outbox.audience(site) - outbox.fleet_wide - told:
-                theirs.setdefault(key, set()).add(site)
+        fleet, main, told = self._fleet, sequence.main, shock.memory.told
+        absent, unheard = absent_buildings(fleet), self._unheard(shock)
         reached = shock.sites.keys() | unheard
-        some = [({key}, sites) for key, sites in theirs.items() if not reached.isdisjoint(sites)]
-        everything = fleet.sites.keys() | fleet.config.sites.keys()
-        return [*([] if FLEET_WIDE in told else [(None, everything)]), *some]
+        what = "Earthquake" if shock is main else "Aftershock"
+        for key, sites in self._audiences().items():
+            if (key in told and key in main.memory.listed) or reached.isdisjoint(sites):
+                continue
+            quake = impact(fleet, sequence, absent, sites.__contains__)
+            listed = main.memory.listed.get(key, {})
+            if shock is main or _is_news(shock, quake, key) or _is_outdated(listed, quake):
+                silent = [site for site in unheard if site in sites]
+                self._send(key, self._digest(what, shock, quake, silent, now_s), quake, now_s)
+                told.add(key)
+        main.memory.update_s = max(self._told_s.get(main.id, 0.0) + UPDATES_APART_S, now_s)
+        fleet.earthquakes.save(main)
+
+    def _update(self, sequence: ShockSequence, now_s: float) -> None:
+        fleet, main = self._fleet, sequence.main
+        if any(each.memory.news_s for each in sequence.shocks):
+            return  # more is coming, and `_tell` will ask again
+        absent, audiences = absent_buildings(fleet), self._audiences()
+        for key in main.memory.listed.keys() & audiences.keys():
+            quake = impact(fleet, sequence, absent, audiences[key].__contains__)
+            if _is_outdated(main.memory.listed[key], quake) and not quake.is_under_way:
+                notice = self._digest("Earthquake update", main, quake, [], now_s)
+                self._send(key, notice, quake, now_s)
+
+    def _send(self, key: str, notice: Notice, quake: EarthquakeImpact, now_s: float) -> None:
+        main = quake.sequence.main
+        notice.to = None if key == FLEET_WIDE else {key}
+        self._fleet.outbox.add(notice, now_s)
+        main.memory.listed[key] = {_visit(s): int(s.worst.damage) for s in quake.to_inspect}
+        self._told_s[main.id] = now_s
+
+    def _audiences(self) -> dict[str, set[str]]:
+        """Each with its sites."""
+        fleet, outbox = self._fleet, self._fleet.outbox
+        theirs = {FLEET_WIDE: fleet.sites.keys() | fleet.config.sites.keys()}
+        for site in fleet.config.sites:
+            for key in outbox.audience(site) - outbox.fleet_wide:
+                theirs.setdefault(key, set()).add(site)
+        return theirs
 
     def _unheard(self, shock: FleetShock) -> list[str]:
         """Sites nearby whose node has said nothing since. It is too soon to call them silent."""
@@ -78,11 +102,15 @@ class EarthquakeDigests:
         return [site for site in others if shock.reaches(fleet.config.site(site).place)]
 
     def _digest(
-        self, shock: FleetShock, quake: EarthquakeImpact, unheard: list[str], now_s: float
+        self,
+        what: str,
+        shock: FleetShock,
+        quake: EarthquakeImpact,
+        unheard: list[str],
+        now_s: float,
     ) -> Notice:
         config, waiting = self._fleet.config, quake.to_inspect
-        what = "Earthquake" if shock is quake.sequence.main else "Aftershock"
-        lines = [f"{what} at {when(shock.began_s)}."]
+        lines = [f"{what.split()[0]} at {when(shock.began_s)}."]
         if quake.sites:
             lines.append(f"Damage grades at {when(now_s)}: {words.tally(quake)}.")
         if ground := quake.intensity:
@@ -103,10 +131,12 @@ class EarthquakeDigests:
         lines = [quoted(line) for line in lines]
         if config.web.url:
             lines.append(f"{config.web.url.rstrip('/')}/earthquakes/{quake.sequence.id}")
-        parts = [words.verdict(quake).lower()] if quake.sites else []
+        parts = (
+            [(words.verdict if unheard else words.heading)(quake).lower()] if quake.sites else []
+        )
         parts += [f"{count(len(unheard), 'building')} not heard since"] if unheard else []
         notice = new_notice("earthquake", f"{what}: {', '.join(parts)}", "\n".join(lines))
-        notice.level = "failure" if waiting else "warning" if unheard else "info"
+        notice.level = "failure" if waiting else "warning" if unheard or unwatched else "info"
         return notice
 
 
@@ -119,10 +149,30 @@ def _is_due(shock: FleetShock, now_s: float) -> bool:
     return settled and all(each.revision is not None for each in shock)
 
 
-def _is_news(aftershock: FleetShock, quake: EarthquakeImpact, keys: set[str]) -> bool:
+def _is_news(aftershock: FleetShock, quake: EarthquakeImpact, key: str) -> bool:
     if any(each.shock is aftershock and each.worsened for each in quake.aftershocks):
         return True
     recent = (
         s for s in quake.sequence.shocks if abs(aftershock.began_s - s.began_s) < REMIND_AFTER_S
     )
-    return not any(keys <= each.memory.told for each in recent)
+    return not any(key in each.memory.told for each in recent)
+
+
+def _is_outdated(listed: dict[str, int], quake: EarthquakeImpact) -> bool:
+    """Whether a building has joined the list with no alert of its own, or was listed too high."""
+    for site in quake.sites:
+        damage = listed.get(_visit(site))
+        if damage is None:
+            found = site.worst.felt.assessment if site.worst.felt else None
+            is_unknown = site.fell_silent or (found is not None and found.grade is None)
+            has_alert = site.in_alarm or (is_unknown and not site.placard)
+            if site.needs_visit and (site.second_look or not has_alert):
+                return True
+        elif not site.inspected and (not site.needs_visit or int(site.worst.damage) < damage):
+            return True
+    return False
+
+
+def _visit(site: SiteImpact) -> str:
+    """A building that is shaken after its placard is listed anew."""
+    return f"{site.site}@{site.placard.time.timestamp():.0f}" if site.placard else site.site

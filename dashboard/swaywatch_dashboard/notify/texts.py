@@ -124,7 +124,9 @@ def present(node: NodeStatus | None, known_node: str | None) -> str:
     if node is None or node.report is None:
         return "The building's state is not known." if node else ""
     report = node.report
-    where = "" if node.node == known_node else f" at node {node.node}"
+    if not report.stream and node.condition != "alarm":
+        return "The building's state is not known."  # only a placard speaks for it
+    where = "" if node.node in ("", known_node) else f" at node {node.node}"
     if node.condition == "alarm":
         return f"Now in alarm{where}, since {when(report.since)}."
     if node.absence:

@@ -50,6 +50,7 @@ class ApiSite(Struct):
     probabilities: dict[Grade, float]
     drift: StoreyDrift | None
     cannot_tell: bool
+    to_inspect: bool
     placard: Placard | None
     inspection: Inspection | None
     nodes: list[ApiNode]
@@ -100,7 +101,7 @@ class ApiAftershock(Struct):
 
 
 class ApiEarthquake(Struct):
-    """`sites` has the gravest first. Those `unwatched` are near, and had no node that worked."""
+    """`sites` has the gravest first. Those `unwatched` are near, and were last heard before it."""
 
     id: str
     time: datetime
@@ -130,6 +131,7 @@ def _site(row: FleetRow) -> ApiSite:
         probabilities=found.probabilities if found else {},
         drift=found.drift if found else None,
         cannot_tell=building.cannot_tell,
+        to_inspect=row.needs_visit,
         placard=posted.placard if posted else None,
         inspection=posted,
         nodes=[

@@ -25,11 +25,14 @@ def page(request: Request) -> Response:
     event_id = request.query_params.get("event") or shown.main_event
     event = next((e for line in shown.log if (e := line.event) and e.id == event_id), None)
     path = fleet.files.record(tracker.site, tracker.node, event_id or "")
+    with fleet.lock:
+        earthquake = fleet.earthquakes.of(tracker.site, tracker.node, shown.main_event or "")
     return render(
         request,
         "building.html",
         revision=revision,
         b=shown,
+        earthquake=earthquake,
         event=event,
         event_id=event_id,
         charts=record_charts(path, event) if path or event else None,

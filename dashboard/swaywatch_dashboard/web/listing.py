@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from swaywatch.protocol.earthquake import urgency
 from swaywatch_dashboard.fleet.buildings import BuildingStatus, folded
 from swaywatch_dashboard.fleet.fleet import Fleet
 from swaywatch_dashboard.fleet.status import NodeStatus
@@ -32,6 +33,16 @@ class FleetRow:
     @property
     def graded(self) -> NodeStatus:
         return self.building.graded
+
+    @property
+    def needs_second_look(self) -> bool:
+        return any(node.shaken_since_placard for node in self.nodes)
+
+    @property
+    def needs_visit(self) -> bool:
+        found = self.building.assessment
+        in_doubt = found is not None and urgency(found) != "none" and self.lead.rank != "inspected"
+        return self.lead.rank in ("inspect", "lost") or in_doubt or self.needs_second_look
 
 
 def _in(condition: str) -> Callable[[FleetRow], bool]:

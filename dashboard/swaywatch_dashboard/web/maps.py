@@ -71,8 +71,8 @@ def present_mark(building: BuildingStatus) -> str:
     if found and urgency(found) != "none":
         return "possible"
     # After any shaking, a node watches until it has measured the building again.
-    measuring = (found or posted) and lead.report and lead.report.reason_code == "shaken"
-    if lead.condition == "watch" and not measuring:
+    measuring = found and lead.report and lead.report.reason_code == "shaken"
+    if lead.shaken_since_placard or (lead.condition == "watch" and not (measuring or posted)):
         return "watch"
     if lead.condition not in ("normal", "learning", "watch"):
         return "unwatched"

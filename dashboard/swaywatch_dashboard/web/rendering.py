@@ -29,6 +29,7 @@ TEMPLATES = jinja2.Environment(
 TEMPLATES.filters.update(
     absence=texts.absence,
     assessed=wording.assessed,
+    chance=wording.chance,
     drop=mode_drop,
     duration=wording.duration,
     governing=events.measured_drift,
@@ -39,6 +40,7 @@ TEMPLATES.filters.update(
     number=wording.number,
     numbered=wording.numbered,
     of=wording.count,
+    opening=wording.opening,
     peak=events.peak_of,
     percent=wording.percent,
     placard=wording.placard,
@@ -82,6 +84,7 @@ def render(
         config=fleet.config,
         recipients=list(fleet.outbox.recipients.values()),
         visitor=visitor(request),
+        path=request.url.path,
         now_s=fleet.clock(),
         revision=revision,
         **values,

@@ -278,8 +278,99 @@ def test_results_follow_a_digest_that_long_shaking_outlasted(bench, receiver):
     live(bench, "abc", 300)
     assert receiver.titles() == [
         "Earthquake: no result yet from 3 of 3 buildings",
-        "Earthquake: no damage expected in 3 shaken buildings",
+        "Earthquake update: no damage expected in 3 shaken buildings",
     ]
+
+
+def test_update_follows_only_what_makes_the_digest_untrue(bench, receiver):
+    def told(seconds=300):
+        receiver.received.clear()
+        live(bench, "abc", seconds)
+        return [re.findall(r"^\d\. (\w+)", e["message"], re.M) for e in digests(receiver)]
+
+    bench.restart(notify=(receiver.url(),))
+    bench.send(start("c", START_S))
+    shake(bench, {"a": "none", "b": "none"})
+    assert told(120) == [["c"]]
+    assert bench.node("c").condition == "watch"
+    bench.send(end("c", START_S, lasted_s=150))
+    assert told(30) == []
+    bench.restart()
+    assert told() == [[]]
+    bench.send(end("a", START_S, revision=1, peak=1.1))
+    assert told() == []
+    doubt = assessment("none", probabilities={"none": 0.7, "slight": 0.3})
+    bench.send(end("b", START_S, revision=1, assessment=doubt))
+    assert told() == [["b"]]
+
+    Person(bench).inspect("b", "green")
+    assert told() == []
+    for expected in ([["b"]], []):
+        bench.send(start("b", bench.now_s))
+        live(bench, "abc", 30)
+        bench.send(end("b", bench.now_s - 30, peak=0.3))
+        assert told(120) == expected
+
+
+def test_small_shock_next_door_is_an_aftershock_and_a_foreshock_points_on(bench):
+    shake(bench, {"a": "extensive", "b": "moderate", "c": "none"})
+    bench.now_s += 300
+    shake(bench, {"c": "none"}, peak=1.5)
+    (first,) = quakes(bench)
+    bench.now_s += 300
+    shake(bench, {"a": "complete", "b": "complete"})
+    link = f'href="/earthquakes/{quakes(bench)[0]["id"]}"'
+    for page in (f"/earthquakes/{first['id']}", f"/earthquakes/{first['id']}/summary"):
+        assert link in bench.get(page).text
+    assert link not in Person(bench, "viewer", "c").get(page).text
+
+
+def test_earthquake_counts_the_unheard_and_the_placards_of_buildings_with_no_record(bench):
+    bench.restart(sites={"a": placed(), "far": placed(200), "never": placed(1)})
+    live(bench, ["a", "calm", "late", "far"], 30)
+    shake(bench, {"a": "none"})
+    live(bench, ["a", "calm", "far"], 60)
+    assert quakes(bench)[0]["unwatched"] == ["late", "never"]
+    inspector = Person(bench)
+    for site, colour in {"never": "red", "calm": "yellow", "far": "red"}.items():
+        inspector.inspect(site, colour)
+    placards = [(each["site"], each["placard"]) for each in quakes(bench)[0]["sites"]]
+    assert placards == [("never", "red"), ("calm", "yellow"), ("a", None)]
+    assert len(Person(bench, "viewer", "a").get("/api/v1/earthquakes").json()[0]["sites"]) == 1
+
+
+def test_aftershock_does_not_put_a_red_building_with_a_dead_node_before_the_uninspected(bench):
+    live(bench, ["dead", "a"], 30)
+    shake(bench, {"a": "slight"})
+    live(bench, "a", 240)
+    Person(bench).inspect("dead", "red")
+    live(bench, "a", 120)
+    shake(bench, {"a": "none"}, peak=0.3)
+    assert bench.order() == ["a", "dead"]
+
+
+@pytest.mark.parametrize(("off_s", "clock_ok"), [(-DAY_S, True), (-DAY_S, False), (HOUR_S, True)])
+@pytest.mark.parametrize("colour", ["green", "yellow"])
+def test_shaking_is_since_a_placard_by_the_dashboards_clock(bench, colour, off_s, clock_ok):
+    def speak(**fields):
+        for _ in range(2):
+            bench.now_s += 60
+            time_s = bench.now_s + off_s
+            bench.send(state("a", int(time_s), time_s=time_s, clock_ok=clock_ok, **fields))
+
+    def felt():
+        bench.send(end("a", bench.now_s + off_s - 30, clock_ok=clock_ok))
+        return bench.node("a").shaken_since_placard
+
+    speak()
+    felt()
+    act = Person(bench).inspect("a", colour)
+    assert not bench.node("a").shaken_since_placard
+    act.orders[0].run = "the node has taken it"
+    bench.fleet.people.update(act)
+    speak(inspection={"placard": colour, "who": act.who, "time": iso(act.visit_s), "note": ""})
+    assert not bench.node("a").shaken_since_placard
+    assert felt()
 
 
 def test_building_that_is_taken_off_the_list_stays_in_its_earthquake(bench):
@@ -289,6 +380,13 @@ def test_building_that_is_taken_off_the_list_stays_in_its_earthquake(bench):
     assert bench.order() == ["old"]
     assert ranked(bench) == [("fallen", "complete"), ("old", "ungraded")]
     assert [each["to_inspect"] for each in quakes(bench)[0]["sites"]] == [True, False]
+
+
+def test_older_node_that_shook_hard_and_measured_no_drift_cannot_tell(bench):
+    began_s = shake(bench, {"hard": "complete", "soft": "none"}, assessment=None)
+    bench.send(end("graded", began_s, "moderate"))
+    assert ranked(bench) == [("hard", "cannot_tell"), ("graded", "moderate"), ("soft", "ungraded")]
+    assert "9.00" in bench.get(f"/earthquakes/{quakes(bench)[0]['id']}").text
 
 
 def test_site_recipient_reads_of_their_own_sites_only(bench, receiver):

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from swaywatch_dashboard.notify.services import Address, SendFailure
+from swaywatch_dashboard.people import acting
 from testkit.fleet import START_S, Bench, alert, cause, earthquake, iso, placard, state
 
 
@@ -145,7 +146,7 @@ def test_alarm_that_is_ended_on_the_dashboard_is_told(bench, receiver, action):
     bench.wait(60)
     bench.state("b", 1, stream="restored")
     bench.wait(5)
-    getattr(bench.fleet, action)(bench.fleet.trackers[0], "The engineer", "No cracks.")
+    getattr(acting, action)(bench.fleet, bench.fleet.trackers[0], "The engineer", "No cracks.")
     bench.wait(60)
     assert len(receiver.received) == 2
     assert "No cracks." in receiver.received[1]["message"]

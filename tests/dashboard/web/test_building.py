@@ -237,7 +237,7 @@ def test_a_reorder_never_changes_the_link_under_the_pointer_or_the_focus(town, p
     order = "all => all.map(row => row.id)"
     before = page.eval_on_selector_all("tr[id^=site-]", order)
     publish(town.broker, [alert("a-new", 1, reason=REASON), alert("slow", 1, reason=REASON)])
-    expect(page.locator("#site-slow")).to_contain_text("That is all.")
+    expect(page.locator("#site-slow")).to_contain_text("bent the building")
     expect(page.locator("#site-a-new")).to_be_attached()
     expect(page.locator("#held")).to_be_visible()
     assert page.evaluate(under, middle) == "site-annex"

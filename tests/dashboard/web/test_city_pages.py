@@ -1,5 +1,6 @@
 """The fleet, the map and an earthquake in headless Chromium."""
 
+import json
 import re
 import time
 
@@ -11,7 +12,7 @@ from swaywatch_dashboard.wording import when
 from testkit.broker import Broker, free_port, wait_for
 from testkit.city import end, placed, start
 from testkit.dashboard import publish, running
-from testkit.fleet import iso, placard, state
+from testkit.fleet import START_S, iso, placard, state
 
 expect.set_options(timeout=60_000)
 
@@ -162,3 +163,20 @@ def test_largest_words_never_reassure_about_what_is_not_heard(broker, tmp_path, 
         expect(page.locator("#site-b")).to_contain_text("b/forwarder")
         broker.stop()
         assert heading(lambda: fleet.links.outage) == "The buildings' state is not known"
+
+
+def test_every_view_asks_for_another_visit_after_shaking_since_green(bench):
+    def shown():
+        (site,) = bench.get("/api/v1/sites").json()
+        mark = re.search(r"data-points='(.*?)'", bench.get("/map").text)[1]
+        heading = re.search(r"<h1>(.*?)</h1>", bench.get("/").text, re.S)[1]
+        return site["to_inspect"], json.loads(mark)[0][2], "inspect" in heading
+
+    bench.restart(sites={"a": placed()})
+    green = placard("green", START_S)
+    bench.state("a", 1, "watch", reason_code="placard_green", **green)
+    assert shown() == (False, "green", False)
+    bench.now_s += 60
+    bench.send(end("a", bench.now_s - 30))
+    bench.state("a", 2, **green)
+    assert shown() == (True, "watch", True)
