@@ -132,7 +132,7 @@ def _head(recording: Recording, rate_hz: float) -> np.ndarray:
         if sum(map(len, rows)) >= HEAD_S * recording.rate_hz:
             break
     samples = np.concatenate(rows[1:] or rows)
-    return np.diff(soxr.resample(samples - samples[:1], recording.rate_hz, rate_hz).T)
+    return np.diff(np.asarray(soxr.resample(samples - samples[:1], recording.rate_hz, rate_hz)).T)
 
 
 def _in_step(one: np.ndarray, other: np.ndarray) -> bool:
