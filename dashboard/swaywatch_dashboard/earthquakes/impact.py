@@ -43,8 +43,8 @@ class ShockEvidence(NamedTuple):
 class SiteImpact:
     """`worst` is the gravest evidence, and `assessment` the gravest that has a grade.
 
-    `placard` was posted since the main shock. It is `inspected` unless more has happened since,
-    and needs only a `second_look` if that was harmless shaking.
+    `placard` was posted since the main shock, or has been shaken since. It is `inspected` unless
+    more has happened, and needs only a `second_look` if that was harmless shaking.
     """
 
     building: BuildingStatus
@@ -137,7 +137,8 @@ def absent_buildings(fleet: Fleet) -> list[BuildingStatus]:
         sites = {
             e.site for e in fleet.active() if (e.heard_s or due_s) < due_s or absence(e, moment)
         }
-        sites.update(site for site in fleet.config.sites if site not in fleet.sites)
+        listed = ((site, fleet.sites.get(site, {}).values()) for site in fleet.config.sites)
+        sites.update(site for site, nodes in listed if all(node.retired for node in nodes))
     return fleet.buildings(sites)
 
 
@@ -231,7 +232,8 @@ def _site(
     nodes, since_s = building.nodes, sequence.main.began_s - SAME_SHOCK_S
     alarms = [node for node in nodes if _is_alarmed_by(node, sequence.until_s)]
     placard = gravest_placard(node.inspection for node in nodes)
-    if placard and placard.time.timestamp() < since_s:
+    is_shaken_since = any(node.shaken_since_placard for node in nodes)
+    if placard and placard.time.timestamp() < since_s and not is_shaken_since:
         placard = None
     damage = max(
         worst.damage,
@@ -240,7 +242,7 @@ def _site(
         DOUBTFUL * (fell_silent and any(node.absence == "lost" for node in nodes)),
     )
     settled = placard is not None and all(n.rank not in ("inspect", "lost") for n in nodes)
-    again = settled and any(node.shaken_since_placard for node in nodes)
+    again = settled and is_shaken_since
     return SiteImpact(
         building=building,
         worst=worst,

@@ -45,13 +45,8 @@ class BuildingStatus:
         return self.nodes[0]
 
     @property
-    def graded(self) -> NodeStatus:
-        """The node with the gravest grade, which another node's alarm must not hide."""
-        return max(self.nodes, key=lambda node: node.expected_grade or -(not node.graded))
-
-    @property
     def cannot_tell(self) -> bool:
-        return any(node.unassessed or node.unfinished for node in self.nodes)
+        return any(node.cannot_tell for node in self.nodes)
 
     @property
     def assessment(self) -> Earthquake | None:

@@ -91,6 +91,12 @@ class NodeStatus:
         return max(grades, default=None)
 
     @property
+    def cannot_tell(self) -> bool:
+        """Also if it fell silent in a shock whose end it did not report."""
+        cut_off = self.lost_in and not self.lost_in.has_ended_at(self.site, self.node)
+        return bool(self.unassessed or self.unfinished or cut_off)
+
+    @property
     def is_red(self) -> bool:
         return self.inspection is not None and self.inspection.placard == "red"
 

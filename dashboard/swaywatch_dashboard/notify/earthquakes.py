@@ -115,7 +115,8 @@ class EarthquakeDigests:
             lines.append(f"Damage grades at {when(now_s)}: {words.tally(quake)}.")
         if ground := quake.intensity:
             strongest = f"intensity {words.numeral(ground)}, {words.peak_g(ground)}"
-            lines.append(f"Strongest ground motion so far: {strongest}.")
+            where = next(each.building.title for each in quake.sites if each.intensity is ground)
+            lines.append(f"Strongest ground motion so far: {strongest}, at {plain(where, 60)}.")
         for place, site in enumerate(waiting[:NAMED], start=1):
             lines.append(f"{place}. {plain(site.building.title, 60)}: {words.finding(site)}.")
         if waiting[NAMED:]:

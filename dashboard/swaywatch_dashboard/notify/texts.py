@@ -60,6 +60,8 @@ def of_placard(config: DashboardConfig, site: str, posted: Inspection) -> Notice
     kind: NoticeKind = "warning" if posted.placard == "green" else "alarm"
     notice = new_notice(kind, f"{posted.placard.capitalize()} placard", "\n".join(lines))
     notice.site = site
+    if posted.placard == "green":
+        notice.level = "success"  # so that an alarm which it leaves open takes over the title
     return notice
 
 

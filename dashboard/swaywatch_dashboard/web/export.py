@@ -90,11 +90,14 @@ def fleet(rows: Iterable[FleetRow]) -> Table:
         *("suspect_storey", "baseline_lost", "missing_messages", "reason_code"),
         *(*_GRADE_COLUMNS, "earthquake", "unassessed_earthquake", *_PLACARD_COLUMNS),
         *(*_DAMAGE_COLUMNS, *_SHAKING_COLUMNS, "pga_m_s2", "mmi"),
+        *("to_inspect", "use", "occupants"),
     )
     for row in rows:
+        about = row.building.config
         for node in row.nodes:
             report, event = node.report, node.shaken.message if node.shaken else None
             ground = event.shaking if event else None
+            is_harmless = node.graded is None or node.graded.grade == "none"
             said: tuple[object, ...] = (None,) * 5
             if report:
                 said = (report.state, report.time, report.since, report.acknowledged, report.reason)
@@ -104,11 +107,12 @@ def fleet(rows: Iterable[FleetRow]) -> Table:
                 node.drift.ratio if node.drift else None,
                 report.damage.storey if report and report.damage else None,
                 *(node.lost_baseline, node.missing, report and report.reason_code),
-                *_grade(node.graded or node.unassessed),
+                *_grade(Assessment(None) if node.cannot_tell and is_harmless else node.graded),
                 *(quake and quake.id for quake in (node.graded, node.unassessed)),
                 *_placard(node.inspection),
                 *(*_damage(report.damage if report else None), *_shaking(event)),
                 *((ground.pga_m_s2, ground.mmi) if ground else (None, None)),
+                *(row.needs_visit, about.use, about.occupants),
             )
 
 

@@ -13,6 +13,7 @@ from swaywatch_dashboard.web.access import visitor
 from swaywatch_dashboard.web.listing import FILTERS, ORDERS, Listing, Paged, listing
 from swaywatch_dashboard.web.rendering import fleet_of, render
 
+EARTHQUAKES_SHOWN = 3
 ALERTS_SHOWN = 6
 ALERTS_SEARCHED = 1000
 
@@ -27,7 +28,7 @@ def page(request: Request) -> Response:
         listing=shown,
         paged=Paged(shown.matching, request.query_params),
         alerts=_latest_alerts(fleet, asking),
-        earthquake=_recent_earthquake(fleet, asking),
+        earthquakes=_recent_earthquakes(fleet, asking),
         FILTERS=FILTERS,
         ORDERS=ORDERS,
     )
@@ -43,7 +44,7 @@ def map_page(request: Request) -> Response:
         revision=revision,
         listing=shown,
         map=maps.site_map(marked),
-        earthquake=_recent_earthquake(fleet, visitor(request)),
+        earthquakes=_recent_earthquakes(fleet, visitor(request)),
     )
 
 
@@ -62,10 +63,11 @@ def _latest_alerts(fleet: Fleet, asking: Visitor) -> list[LogEntry]:
     return seen[:ALERTS_SHOWN]
 
 
-def _recent_earthquake(fleet: Fleet, asking: Visitor) -> ShockSequence | None:
+def _recent_earthquakes(fleet: Fleet, asking: Visitor) -> list[ShockSequence]:
+    """A harmless one in another town must not hide the last."""
     with fleet.lock:
         recent = (each for each in fleet.earthquakes.sequences if fleet.clock() < each.until_s)
-        return next((each for each in recent if any(map(asking.sees, each.main.sites))), None)
+        return [e for e in recent if any(map(asking.sees, e.main.sites))][:EARTHQUAKES_SHOWN]
 
 
 ROUTES = [Route("/", page), Route("/map", map_page), Route("/fleet.csv", csv)]

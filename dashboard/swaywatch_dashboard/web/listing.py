@@ -31,8 +31,8 @@ class FleetRow:
     lead: NodeStatus
 
     @property
-    def graded(self) -> NodeStatus:
-        return self.building.graded
+    def has_grade(self) -> bool:
+        return self.building.assessment is not None or self.building.cannot_tell
 
     @property
     def needs_second_look(self) -> bool:

@@ -1,5 +1,6 @@
 """From many nodes' events to one earthquake, its ranking and its digest."""
 
+import csv
 import json
 import random
 import re
@@ -387,6 +388,42 @@ def test_older_node_that_shook_hard_and_measured_no_drift_cannot_tell(bench):
     bench.send(end("graded", began_s, "moderate"))
     assert ranked(bench) == [("hard", "cannot_tell"), ("graded", "moderate"), ("soft", "ungraded")]
     assert "9.00" in bench.get(f"/earthquakes/{quakes(bench)[0]['id']}").text
+
+
+def test_earlier_none_does_not_speak_for_a_node_that_an_aftershock_silenced(bench):
+    live(bench, "ab", 30)
+    shake(bench, {"a": "none", "b": "none"})
+    live(bench, "ab", 300)
+    shake(bench, {"a": "none"}, peak=0.9)
+    live(bench, "a", 240)
+    site = bench.get("/api/v1/sites").json()[0]
+    assert (site["site"], site["grade"], site["cannot_tell"]) == ("b", None, True)
+    row = next(csv.DictReader(bench.get("/fleet.csv").text.splitlines()))
+    assert (row["grade"], row["to_inspect"]) == ("cannot tell", "true")
+
+
+def test_fleet_and_earthquake_agree_on_an_earlier_placard_and_a_retired_node(bench):
+    bench.restart(sites={"passed": placed(), "gone": placed(1), "far": placed(900)})
+    bench.state("gone", 1)
+    acting.retire(bench.fleet, bench.fleet.sites["gone"]["pi"], "The engineer", "Stolen.")
+    bench.state("passed", 1, **placard("green", START_S - DAY_S))
+    shake(bench, {"passed": "none"})
+    shake(bench, {"far": "none"})
+    both = quakes(bench)
+    assert (both[1]["sites"][0]["to_inspect"], both[1]["unwatched"]) == (True, ["gone"])
+    assert bench.get("/api/v1/sites").json()[0]["to_inspect"]
+    assert all(f'/earthquakes/{each["id"]}"' in bench.get("/").text for each in both)
+
+
+def test_green_placard_that_leaves_an_alarm_open_is_not_the_title(bench, receiver):
+    bench.restart(notify=(receiver.url(),))
+    bench.state("a", 1)
+    send = Person(bench).open("/buildings/a/inspect")
+    bench.alert("a", 1, **earthquake("extensive", bench.now_s))
+    bench.wait(30)
+    send(placard="green")
+    bench.wait(30)
+    assert receiver.titles() == ["Alarm: a", "In alarm: a"]
 
 
 def test_site_recipient_reads_of_their_own_sites_only(bench, receiver):
