@@ -315,18 +315,18 @@ claim() {
 }
 
 # Print a new password for the login that answers enrolments.
-desk() {
+listen() {
     lock
     password=$(openssl rand -hex 16) rights=''
     grant read 'swaywatch-enrol/+/request'
     grant write 'swaywatch-enrol/+/answer'
-    write_password enrol.desk "$password"
-    write_rights enrol.desk "$rights"
+    write_password enrol.server "$password"
+    write_rights enrol.server "$rights"
     echo "$password"
 }
 
 case ${1:-} in
-setup | add | list | revoke | remove | upgrade | invite | claim | desk)
+setup | add | list | revoke | remove | upgrade | invite | claim | listen)
     command -v mosquitto_passwd >/dev/null && command -v openssl >/dev/null ||
         refuse "install the broker first: sudo apt-get install mosquitto openssl"
     [ -w "$OWN" ] || [ -w "$ETC" ] || refuse "$ETC cannot be written. Run this with sudo."

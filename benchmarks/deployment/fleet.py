@@ -62,7 +62,8 @@ def first_fleet(town: Town) -> None:
 
     school = yaml.safe_load((PROJECT / "deploy/examples/simulated.yaml").read_text())
     del school["sources"][0]["minutes"]
-    school["sources"][0]["events"].append({"type": "earthquake", "at_minute": 59, "peak_g": 0.2})
+    # Mild, as only the later simulator lets a strong one do damage of its own.
+    school["sources"][0]["events"].append({"type": "earthquake", "at_minute": 59, "peak_g": 0.03})
     _start_as_first_released(town, town.school, "swaywatch", school)
     ground = {"site": "tower-a", "node": "ground", "sources": [{"type": "shake"}]}
     _start_as_first_released(town, town.ground, "swaywatch-forward", ground)
@@ -74,7 +75,7 @@ def first_fleet(town: Town) -> None:
 
 
 def upgrade_fleet(town: Town) -> None:
-    """Each machine in turn is upgraded while it runs, and the alarm stands throughout"""
+    """Each machine is upgraded while it runs, and the alarm stands, with no second notice"""
     before = status(town.school)
     town.server.run(f"{BROKER} upgrade")
     for machine in town.machines:
@@ -89,6 +90,7 @@ def upgrade_fleet(town: Town) -> None:
     wait_for(lambda: (now := status(town.roof))["seq"] > seq and now["quality"]["ok"], "roof")
     assert not any(town.metric("node_problems").values()), town.get("/system")
     assert town.metric("dashboard_messages_missing") == {"": 0}
+    assert town.webhook.titles() == ["Alarm: simulated"]
 
 
 def upload_records(town: Town) -> None:

@@ -163,7 +163,7 @@ def test_a_code_reaches_nothing_but_its_own_enrolment(fleet, tmp_path):
             assert not any(map(accepted, (*others, "swaywatch-enrol/enrol.1/request")))
             for bad in ('{"password": "a\\nb:c"}', "[" * 3000, "x"):
                 assert accepted(f"swaywatch-enrol/{code.login}/request", bad)
-        assert enrolment.Applicant(code, tmp_path).ask().node == "roof"
+        assert enrolment.EnrolmentClient(code, tmp_path).ask().node == "roof"
         assert fleet.accounts()["c/roof"][1] == "invited"
         fleet.script("revoke", "c/roof")
         wait_for(lambda: not can_log_in(fleet, code, tmp_path))

@@ -74,28 +74,40 @@ def back_up(folder: Path, target: Path, keep: int) -> Path:
     rotates = target.is_dir()
     target = target / time.strftime(DATED, time.gmtime()) if rotates else target
     zips.check_backup_target(target, archive.read_manifest)
-    archive.require_room(target.parent, archive.size_of(archive.contents(folder)))
+    files = archive.contents(folder)
+    databases = {name: path for name, path in files.items() if name.endswith(".sqlite")}
+    earlier = sorted(target.parent.glob("dashboard-????????T??????Z.zip")) if rotates else []
+    # The databases are copied first, perhaps to the same disk.
+    _make_room(target.parent, archive.size_of(files) + archive.size_of(databases), earlier[:-1])
     with atomic.replacing(target) as scratch:
         scratch.touch(0o600)
         with scratch.open("wb") as file, _working(folder):
-            files = archive.contents(folder)
-            databases = {name: path for name, path in files.items() if name.endswith(".sqlite")}
             archive.require_room(folder, archive.size_of(databases))
             for name, path in databases.items():
-                files[name] = folder / COPIES / path.name
+                copy = databases[name] = folder / COPIES / path.name
                 if name == HISTORY:
                     _snapshot(folder)
                 else:
-                    archive.copy_database(path, files[name])
+                    archive.copy_database(path, copy)
                 # Otherwise it would, in time, push out every good backup.
-                archive.require_whole(files[name], folder)
-            archive.write(file, files, deflated=HISTORY)
+                archive.require_whole(copy, folder)
+            # Listed again, for the records of the earthquakes that the history now holds.
+            archive.write(file, archive.contents(folder) | databases, deflated=HISTORY)
     with _as_owner(folder):
         (folder / backup.MARK).touch()
-    if rotates:
-        for old in sorted(target.parent.glob("dashboard-????????T??????Z.zip"))[:-keep]:
-            old.unlink()
+    for old in [path for path in earlier[::-1] if path != target][keep - 1 :]:
+        old.unlink(missing_ok=True)
     return target
+
+
+def _make_room(folder: Path, size: int, spare: list[Path]) -> None:
+    """The `spare` backups give way in their order, but only if that is enough."""
+    archive.require_room(folder, size - sum(path.stat().st_size for path in spare))
+    for path in spare:
+        with suppress(InputError):
+            archive.require_room(folder, size)
+            return
+        path.unlink()
 
 
 def restore(folder: Path, source: Path) -> tuple[datetime, list[str]]:

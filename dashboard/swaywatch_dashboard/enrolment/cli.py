@@ -17,8 +17,8 @@ from swaywatch.protocol.enrolment import SECRET_BYTES, Code
 from swaywatch.protocol.orders import PUBLIC_KEY
 from swaywatch.protocol.topics import NAME
 from swaywatch_dashboard import wording
-from swaywatch_dashboard.enrolment.desk import Desk
 from swaywatch_dashboard.enrolment.mosquitto import NO_KEY, Mosquitto
+from swaywatch_dashboard.enrolment.server import EnrolmentServer
 from swaywatch_dashboard.locating import INSTALLED_STATE
 from swaywatch_dashboard.people.store import FILE_NAME, PeopleStore
 
@@ -64,7 +64,7 @@ def invite(
         raise click.UsageError("Name the node, as in: swaywatch invite tower-a/roof")
     broker, stop = Mosquitto(), stop_on_signal()
     if account is None:
-        Desk(broker, stop).run()
+        EnrolmentServer(broker, stop).run()
         return
     site, _, node = account.partition("/")
     if not (NAME.fullmatch(site) and NAME.fullmatch(node)):
@@ -88,7 +88,7 @@ def invite(
     has_service = "MOSQUITTO_DIR" not in os.environ and systemd.control("enable", SERVICE)
     if not (has_service and systemd.control("restart", SERVICE)):
         _say("Waiting for it. After Ctrl-C, `swaywatch invite --serve` goes on waiting.")
-        Desk(broker, stop, code.login).run()
+        EnrolmentServer(broker, stop, code.login).run()
         if time.time() >= until_s:
             raise InputError("The code has expired.")
 

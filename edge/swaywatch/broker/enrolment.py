@@ -18,8 +18,8 @@ from swaywatch.protocol.enrolment import (
     ANSWER,
     REQUEST,
     Code,
+    EnrolmentAnswer,
     EnrolmentRequest,
-    Welcome,
     pin_of,
     topic,
 )
@@ -31,7 +31,7 @@ RELOAD_PAUSES_S = (0.0, 0.2, 0.8)
 ANOTHER = "Make another on the server: sudo swaywatch invite SITE/NODE"
 
 
-class Applicant:
+class EnrolmentClient:
     """`scratch` is a private folder."""
 
     def __init__(self, code: Code, scratch: Path) -> None:
@@ -45,16 +45,16 @@ class Applicant:
         except ValueError:
             raise InputError(f"The code names no server. {ANOTHER}") from None
 
-    def ask(self) -> Welcome:
+    def ask(self) -> EnrolmentAnswer:
         """What the code is for. It stays good."""
         mqtt = structs.replace(self._mqtt, ca_file=self._file("broker.crt", self._certificate()))
         deadline_s = time.monotonic() + PATIENCE_S
         with closing(self._open(mqtt)) as link, suppress(LinkError):
             link.subscribe([topic(self._code.login, ANSWER)], None)
             while time.monotonic() < deadline_s:
-                if answer := self._send(link, EnrolmentRequest()):
+                if payload := self._send(link, EnrolmentRequest()):
                     try:
-                        return msgspec.json.decode(answer, type=Welcome)
+                        return msgspec.json.decode(payload, type=EnrolmentAnswer)
                     except msgspec.DecodeError:
                         raise InputError("The server's answer is of another version.") from None
         raise InputError(
@@ -62,13 +62,13 @@ class Applicant:
             "the server, and try again: sudo swaywatch invite --serve"
         )
 
-    def claim(self, welcome: Welcome) -> str:
+    def claim(self, answer: EnrolmentAnswer) -> str:
         """Use the code up. Gives the account's password, once the broker has accepted that."""
         password = secrets.token_hex(16)
         # From here on the broker is verified as the node will verify it.
-        authority = self._file("ca.crt", welcome.authority) if welcome.authority else None
+        authority = self._file("ca.crt", answer.authority) if answer.authority else None
         mqtt = structs.replace(self._mqtt, ca_file=authority)
-        account = f"{welcome.site}/{welcome.node}"
+        account = f"{answer.site}/{answer.node}"
         own = structs.replace(mqtt, username=account, password_file=self._file("own", password))
         deadline_s = time.monotonic() + PATIENCE_S
         # The broker hangs up as the code's login ends.

@@ -9,14 +9,14 @@ from typing import Any
 import click
 
 from swaywatch import atomic, systemd
-from swaywatch.broker.enrolment import Applicant
+from swaywatch.broker.enrolment import EnrolmentClient
 from swaywatch.cli import init, restore
 from swaywatch.cli.operator import who_options
 from swaywatch.cli.options import INSTALLED_CONFIG, LOCAL_CONFIG
 from swaywatch.config import MqttConfig, yamlfile, yamltree
 from swaywatch.config.building import BuildingConfig
 from swaywatch.errors import InputError
-from swaywatch.protocol.enrolment import Code, Welcome
+from swaywatch.protocol.enrolment import Code, EnrolmentAnswer
 from swaywatch.runtime import backup, offsite
 from swaywatch.storage import folder
 
@@ -62,23 +62,23 @@ def command(path: Path, who: str, note: str) -> None:
     code = Code.parse(text)
 
     with tempfile.TemporaryDirectory() as name:
-        applicant, kept = Applicant(code, Path(name)), Path(name) / "the dashboard's backup"
-        welcome = applicant.ask()
+        client, kept = EnrolmentClient(code, Path(name)), Path(name) / "the dashboard's backup"
+        answer = client.ask()
         if has_state and before.get("site") is not None:
-            _require_site(before, welcome, path)
-        mqtt = _save_login(path.parent, code, welcome, applicant.claim(welcome))
-        click.echo(f"Enrolled as {welcome.site}/{welcome.node}, at {code.address}.")
+            _require_site(before, answer, path)
+        mqtt = _save_login(path.parent, code, answer, client.claim(answer))
+        click.echo(f"Enrolled as {answer.site}/{answer.node}, at {code.address}.")
         try:
-            fetched = not has_state and _fetch(mqtt, path, welcome, kept)
+            fetched = not has_state and _fetch(mqtt, path, answer, kept)
         except InputError as error:
-            _configure(path, b"", welcome, mqtt)
+            _configure(path, b"", answer, mqtt)
             raise InputError(
                 f"{error} If this node had a baseline, do not start it before: "
                 f"swaywatch restore --from-dashboard -c {path}"
             ) from None
-        fresh = init.template(welcome.site, welcome.node, "adxl355", BuildingConfig(), mqtt["url"])
-        _configure(path, backup.read_config(kept) if fetched else fresh.encode(), welcome, mqtt)
-        if not welcome.command_key:
+        fresh = init.template(answer.site, answer.node, "adxl355", BuildingConfig(), mqtt["url"])
+        _configure(path, backup.read_config(kept) if fetched else fresh.encode(), answer, mqtt)
+        if not answer.command_key:
             click.echo("The server gave no `command_key`, so no dashboard can send commands here.")
         service = None
         if fetched:
@@ -95,44 +95,44 @@ def _read(path: Path) -> dict[str, Any]:
     return found or {}
 
 
-def _require_site(before: dict[str, Any], welcome: Welcome, path: Path) -> None:
+def _require_site(before: dict[str, Any], answer: EnrolmentAnswer, path: Path) -> None:
     site = yamlfile.convert({"site": before["site"]}, dict[str, str], str(path))["site"]
-    if site != welcome.site:
+    if site != answer.site:
         raise InputError(
-            f"This code is for the site {welcome.site}, but {path} and its baseline are of {site}. "
+            f"This code is for the site {answer.site}, but {path} and its baseline are of {site}. "
             "The code is not used up. If the computer has moved, move its state folder away."
         )
 
 
-def _save_login(beside: Path, code: Code, welcome: Welcome, password: str) -> dict[str, Any]:
+def _save_login(beside: Path, code: Code, answer: EnrolmentAnswer, password: str) -> dict[str, Any]:
     """Gives the `mqtt:` section that names the files."""
-    mqtt = {"url": f"mqtts://{code.address}", "username": f"{welcome.site}/{welcome.node}"}
+    mqtt = {"url": f"mqtts://{code.address}", "username": f"{answer.site}/{answer.node}"}
     _write(beside / PASSWORD, f"{password}\n".encode(), secret=True)
-    if welcome.authority:
-        _write(beside / AUTHORITY, welcome.authority.encode(), secret=False)
+    if answer.authority:
+        _write(beside / AUTHORITY, answer.authority.encode(), secret=False)
         mqtt["ca_file"] = AUTHORITY
     return mqtt | {"password_file": PASSWORD}
 
 
-def _fetch(mqtt: dict[str, Any], path: Path, welcome: Welcome, target: Path) -> bool:
+def _fetch(mqtt: dict[str, Any], path: Path, answer: EnrolmentAnswer, target: Path) -> bool:
     """A new account has nothing to lose, so for it the dashboard need not be running."""
     settings = yamlfile.convert(mqtt, MqttConfig, str(path)).resolved(path.parent)
     try:
-        return offsite.download(settings, welcome.site, welcome.node, target)
+        return offsite.download(settings, answer.site, answer.node, target)
     except InputError:
-        if welcome.replaces:
+        if answer.replaces:
             raise
         return False
 
 
-def _configure(path: Path, otherwise: bytes, welcome: Welcome, mqtt: dict[str, Any]) -> None:
+def _configure(path: Path, otherwise: bytes, answer: EnrolmentAnswer, mqtt: dict[str, Any]) -> None:
     own = _read(path)
     data = path.read_bytes() if own else otherwise
     earlier = (own or yamltree.parse(data, str(path)) or {}).get("mqtt")
     chosen = {key: earlier[key] for key in CHOICES if isinstance(earlier, dict) and key in earlier}
-    settings: dict[str, Any] = {"site": welcome.site, "node": welcome.node, "mqtt": mqtt | chosen}
-    if welcome.command_key:
-        settings["command_key"] = welcome.command_key
+    settings: dict[str, Any] = {"site": answer.site, "node": answer.node, "mqtt": mqtt | chosen}
+    if answer.command_key:
+        settings["command_key"] = answer.command_key
     # It may hold a plug-in's password.
     private = path.exists() and not path.stat().st_mode & 0o004
     _write(path.resolve(), yamltree.replaced(data, settings, str(path)), secret=private)

@@ -2,7 +2,7 @@
 
 1. `swaywatch invite` makes a login that reaches two topics, and prints its `Code`.
 2. The computer checks the broker's certificate against the code, before it says anything secret.
-3. It sends an `EnrolmentRequest`, and the server answers with a `Welcome`.
+3. It sends an `EnrolmentRequest`, and the server answers with an `EnrolmentAnswer`.
 4. It sends a password of its own making. The server ends the login, and gives the account that
    password. So a code that has been used, or has expired, is worth nothing.
 """
@@ -37,7 +37,7 @@ class EnrolmentRequest(Struct, frozen=True):
     schema: int = SCHEMA
 
 
-class Welcome(Struct, frozen=True):
+class EnrolmentAnswer(Struct, frozen=True):
     """`authority` is None for a public one. `replaces`: the account has been in use before."""
 
     site: _Name

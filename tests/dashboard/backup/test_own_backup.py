@@ -9,6 +9,7 @@ import threading
 import zipfile
 from contextlib import closing, contextmanager
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -227,6 +228,24 @@ def test_a_folder_keeps_the_latest_and_nothing_else_is_overwritten(old, tmp_path
         "dashboard-2021",
         "x",
     )
+
+
+def test_the_oldest_backups_give_way_on_a_full_disk_but_never_the_latest(
+    old, tmp_path, monkeypatch
+):
+    (kept := tmp_path / "kept").mkdir()
+    for year in (2020, 2021, 2022):
+        (kept / f"dashboard-{year}0101T000000Z.zip").write_bytes(bytes(10**6))
+
+    def disk_usage(_):
+        used = sum(path.stat().st_size for path in kept.iterdir())
+        return SimpleNamespace(free=archive.RESERVE_BYTES + room - used)
+
+    monkeypatch.setattr(shutil, "disk_usage", disk_usage)
+    for room, code, first in ((10**6, 2, "2020"), (3 * 10**6, 0, "2021")):  # noqa: B007
+        with old.stopped():
+            cli("dashboard", "backup", kept, "--state-dir", old.folder, code=code)
+        assert first in min(kept.iterdir()).name and len([*kept.iterdir()]) == 3
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can act as another user")

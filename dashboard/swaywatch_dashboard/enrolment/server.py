@@ -12,26 +12,26 @@ from swaywatch.broker.link import Delivery, Link, LinkError, new_client_id
 from swaywatch.config import MqttConfig
 from swaywatch.errors import InputError
 from swaywatch.locks import locked
-from swaywatch.protocol.enrolment import ANSWER, REQUEST, EnrolmentRequest, Welcome, topic
+from swaywatch.protocol.enrolment import ANSWER, REQUEST, EnrolmentAnswer, EnrolmentRequest, topic
 from swaywatch_dashboard.enrolment.mosquitto import Mosquitto
 
 log = logging.getLogger("swaywatch.dashboard")
 
-LOGIN = "enrol.desk"
+LOGIN = "enrol.server"
 TURN_S = 0.5
 MAX_PACKET_BYTES = 4096
 
 
-class Desk:
+class EnrolmentServer:
     """It ends with the enrolment of `login`, or, without one, with the last that is open."""
 
     def __init__(self, broker: Mosquitto, stop: Event, login: str | None = None) -> None:
         self._broker, self._stop, self._login = broker, stop, login
-        self._welcomes: dict[str, Welcome] = {}
+        self._answers: dict[str, EnrolmentAnswer] = {}
         self._said = ""
 
     def run(self) -> None:
-        """One desk answers at a time, as each gives their common login a new password."""
+        """One server answers at a time, as each gives their common login a new password."""
         while self._is_needed():
             with locked(self._broker.folder / "enrolments") as is_alone:
                 if is_alone:
@@ -48,9 +48,9 @@ class Desk:
     def _connect(self) -> None:
         url = f"mqtt://127.0.0.1:{self._broker.port(tls=False)}"
         with tempfile.NamedTemporaryFile("w") as password:
-            print(self._broker.script("desk").strip(), file=password, flush=True)
+            print(self._broker.script("listen").strip(), file=password, flush=True)
             mqtt = MqttConfig(url, username=LOGIN, password_file=Path(password.name))
-            link = Link(mqtt, new_client_id("desk"), max_packet_bytes=MAX_PACKET_BYTES)
+            link = Link(mqtt, new_client_id("server"), max_packet_bytes=MAX_PACKET_BYTES)
             while self._is_needed():
                 try:
                     link.open(self._stop)
@@ -81,11 +81,13 @@ class Desk:
             self._broker.script("claim", login, password=request.password)
             log.info("%s has enrolled.", enrolment.account)
             return
-        if login not in self._welcomes:
+        if login not in self._answers:
             site, _, node = enrolment.account.partition("/")
             authority, replaces = self._broker.authority(), self._broker.knows(enrolment.account)
-            self._welcomes[login] = Welcome(site, node, authority, enrolment.command_key, replaces)
-        link.publish(topic(login, ANSWER), msgspec.json.encode(self._welcomes[login]), None)
+            self._answers[login] = EnrolmentAnswer(
+                site, node, authority, enrolment.command_key, replaces
+            )
+        link.publish(topic(login, ANSWER), msgspec.json.encode(self._answers[login]), None)
 
     def _warn(self, text: str) -> None:
         if text != self._said:
