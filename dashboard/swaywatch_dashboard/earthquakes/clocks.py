@@ -4,6 +4,7 @@ An old date may be a wrong clock, or a message that waited out an outage. Live s
 apart: a wrong clock is off by the same in each of them.
 """
 
+import math
 from datetime import datetime
 
 from msgspec import Struct, field
@@ -14,6 +15,7 @@ from swaywatch_dashboard.fleet.store import FleetStore
 from swaywatch_dashboard.fleet.stream import Report, is_dated
 
 STEADY_WITHIN_S = 10.0
+WINDOWS_APART_S = 25.0
 # Less than this is a state's way to the dashboard.
 LEAST_OFFSET_S = 30.0
 
@@ -32,10 +34,16 @@ class NodeClocks:
         self._store = store
         saved = store.values("clocks", ClockOffset)
         self._offsets = {(each.site, each.node): each for each in saved}
+        self._compared_s: dict[tuple[str, str], float] = {}
 
     def take(self, state: StateMessage, now_s: float) -> None:
         """A state that has just been sent."""
         site, node, behind_s = state.site, state.node, now_s - state.time.timestamp()
+        # A state after a command or an event follows its window's closely, also in a backlog.
+        time_s = state.time.timestamp()
+        if abs(time_s - self._compared_s.get((site, node), -math.inf)) < WINDOWS_APART_S:
+            return
+        self._compared_s[site, node] = time_s
         known = self._offsets.get((site, node))
         steady = known is None or abs(behind_s - known.behind_s) < STEADY_WITHIN_S
         if not (known and known.steady and steady):
