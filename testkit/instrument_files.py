@@ -85,6 +85,14 @@ def at2(path, samples, rate_hz, component="090", what="ACCELERATION TIME SERIES 
     )
 
 
+def esm(path, samples, rate_hz):
+    path.write_text(
+        f"STATION_CODE: ROOF\nSAMPLING_INTERVAL_S: {1 / rate_hz:f}\nNDATA: {len(samples)}\n"
+        "DATE_TIME_FIRST_SAMPLE_YYYYMMDD_HHMMSS: 20260314_120000.000\nSTREAM: HNE\n"
+        "UNITS: cm/s^2\nDATA_TYPE: ACCELERATION\n" + _rows(samples[:, 0] * 100, 1, "15.7E")
+    )
+
+
 def csmip(path, samples, rate_hz):
     parts = []
     for number, column in enumerate(samples.T, 1):
@@ -178,6 +186,7 @@ WRITERS = {
     ".slist": slist,
     ".knet": knet,
     ".at2": at2,
+    ".asc": esm,
     ".v2": csmip,
     ".smc": smc,
     ".tdms": tdms,

@@ -4,10 +4,12 @@
 
 import gzip
 import json
+import pickle
 import sys
 import zipfile
 from datetime import UTC, datetime, timedelta
 
+import h5py
 import numpy as np
 import polars as pl
 import pytest
@@ -44,6 +46,7 @@ def lines(form, top="", times=TIMES):
             wrap16=(round(1000 * t) + 60_000) % 2**16, minute=int(t // 60), second=int(t % 60),
             wrap32=(round(1e6 * t) - 5_000_000) % 2**32, signed=(round(1e6 * t) - 10**7) % 2**32 - 2**31,
             divided=(round(1e6 * t) - 5_000_000) % 2**32 / 1e6, stage="ab"[n > 700],
+            gyro=f"{y},{x},{-y}",
         )
         for n, (t, (x, y, z)) in enumerate(zip(times, XYZ.tolist(), strict=True))
     ]  # fmt: skip
@@ -115,6 +118,25 @@ TIMED = {
     "one JSON array": json.dumps([{"time": t, "a": row} for t, row in zip(TIMES.tolist(), XYZ.tolist(), strict=True)], indent=1),
     "one JSON object": json.dumps({"sample_rate": 50, **dict(zip("xyz", XYZ.T.tolist(), strict=True))}),
     "a row for each channel": "\n".join(",".join(map(str, [name, *row])) for name, row in zip("txyz", np.c_[TIMES, XYZ].T.tolist(), strict=True)),
+    "ESP-IDF's log": lines("\x1b[0;32mI ({ms}) accel: x={x} y={y} z={z}\x1b[0m\nI ({ms}) gyro: x={noise} y=0 z=1"),
+    "Zephyr's log": lines("[{clock},000] <inf> main: x: {x}, y: {y}, z: {z}"),
+    "rows A and G": lines("{t},A,{x},{y},{z}\n{t},G,{gyro}", "time,sensor,x,y,z"),
+    "rows with no headings": lines("ACCE;{t};{x};{y};{z};3\nGYRO;{t};0.{noise};0.{tenth};0;3"),
+    "empty cells in the other sensor's rows": lines("{t},{x},{y},{z},\n{t}3,,,,{noise}", "time,ax,ay,az,wx"),
+    "an unnamed clock after a count": lines("{n} {t} {x} {y} {z}"),
+    "sensors A to C": lines("{t},{x},{y},{z}", "Units: m/s^2\ntime,A_x,B_x,C_x"),
+    "a heading for the rows' numbers": lines("{n},{t},{x},{y},{z},", '#,time,"X Accel, m/s2 (S/N: 1)",Y (m/s2),Z (m/s2),End'),
+    "a label before the units": lines("{t},{x},{y},{z},{noise},{tenth}", "Name,A1,A2,A3,D1,F1\nUnit,m/s2,m/(s^2),m/s2,in,kips"),
+    "units among other rows": lines("{t},{x},{y},{z}", "Time,a,b,c\ns,m/s2,m/s2,m/s2\nGain,0.1,0.1,0.2\n" + "14.03.2026 12:00," * 3 + "14.03.2026 12:00\nSensor,p,q,r"),
+    "numbers that touch": lines("{t} {x:.6E} {y:.6E} {z}").replace(" -", "-"),
+    "a date in columns": lines("2026,3,14,12,{minute},{second},{part},{x},{y},{z}", "Year,Month,Day,Hour,Minute,Second,ms,X,Y,Z"),
+    "a stamp with no zeros": lines("2026-3-14 12:{minute}:{second}:{part},{x},{y},{z}", "time,x,y,z"),
+    "a stamp with no marks": lines("2026031412{minute:02}{second:02}{part:03},{x},{y},{z}", "time,x,y,z", TIMES + 50),
+    "a stopwatch": lines("{minute:02}:{second:02}.{part:03},{x},{y},{z}", "time,x,y,z", (TIMES + 3590) % 3600),
+    "pandas' elapsed time": lines("0 days {clock},{x},{y},{z}", "time,x,y,z"),
+    "the ticks of .NET": lines("639090000{us:08}0,{x},{y},{z}", "timestamp,x,y,z"),
+    "pandas' JSON": json.dumps({name: dict(enumerate(column)) for name, column in zip("txyz", np.c_[TIMES, XYZ].T.tolist(), strict=True)}),
+    "a topic for each axis": lines('roof/x {{"t": {t}, "acc": {x}}}\nroof/y {{"t": {t}, "acc": {y}}}\nroof/z {{"t": {t}, "acc": {z}}}'),
     "a rate among the greetings": lines("X:{x},Y:{y},Z:{z}", "Sample rate: 50 Hz\nRange = 2 G"),
 }  # fmt: skip
 UNTIMED = {
@@ -124,7 +146,14 @@ UNTIMED = {
     "a line for each axis": lines("X = {x}\nY = {y}\nZ = {z}"),
     "values after one name": lines("Accel: {x}, {y}, {z}  Gyro: {noise}, 0, 1"),
     "keys with no quotes": lines("{{x: {x}, y: {y}, z: {z}}}", "\0\0\xff"),
-    "a log's prefix": lines("I ({ms}) mpu: acce_x:{x}, acce_y:{y}, acce_z:{z}"),
+    "a title above each sensor's axes": lines("Accelerometer:\n X = {x}\n Y = {y}\n Z = {z}\n\nGyroscope:\n X = 0.{noise}\n Y = 0\n Z = 1"),
+    "a gyroscope with no name": lines("{x},{y},{z},{gyro}"),
+    "one name for two sensors": lines("a/g:,{x},{y},{z},{gyro}").replace(",", "\t"),
+    "printed bytes": lines("b'{x},{y},{z}\\r\\n'"),
+    "checksums": lines("$ACC,{ms},{x},{y},{z}*4F\n$GYR,{noise},{tenth},1*0A"),
+    "Teleplot": lines(">ax:{x}\n>ay:{y}\n>az:{z}"),
+    "brackets": lines("Scaled. Acc (m/s^2) [ {x}, {y}, {z} ], Gyr (DPS) [ {noise}, 0, 1 ]"),
+    "a word before the first axis": lines("IMU ax={x} ay={y} az={z} gx={noise} gy=0 gz=1"),
     "tuples": lines("({x}, {y}, {z})"),
     "dicts": lines("{{'x': {x}, 'y': np.float64({y}), 'z': {z}, 'ok': True, 'note': None}}"),
     "from PowerShell": lines("x={x} y={y} z={z}").encode("utf-16"),
@@ -250,13 +279,51 @@ def test_recordings_lie_beside_each_other_with_their_places_and_units(opened):
         (lines("{x},{y},{z},{ms}", "x,y,z,ticks"), "--rate", {"layout": "time=ticks,tick=ms"}),
         (lines("{t},{x},{y},{z}", "time,gyro 1,gyro 2,gyro 3"), "--channel", {"channels": [1, 2, 3], "unit": "m/s^2"}),
         (lines("{x},{y},{z}", "2026,3,14\nRoof survey"), "--rate", {"rate_hz": 50, "layout": "skip=2"}),
+        (lines("{x}\n{y}\n{z}"), "turns=3", {"rate_hz": 50, "layout": "turns=3"}),
+        (lines("{t},{x},{y},{z}\n{t},{gyro}", "time,x,y,z"), "turns=2", {"layout": "turns=2"}),
     ],
-    ids=range(7),
+    ids=range(9),
 )  # fmt: skip
 def test_the_advice_in_a_refusal_works(opened, content, advice, options):
     with pytest.raises(InputError, match=advice):
         _ = opened(content).samples
     assert_is_the_motion(opened(content, **options))
+
+
+@pytest.mark.parametrize("rows_a_cycle", [2, 3, 4, 5, 8, 12])
+@pytest.mark.parametrize("level", [0, 9.81])
+def test_a_tone_in_step_with_the_rows_is_not_taken_for_turns(opened, rows_a_cycle, level):
+    tone = level + np.cos(2 * np.pi * np.arange(ROWS) / rows_a_cycle)
+    assert opened("\n".join(f"{one:.5f}" for one in tone), rate_hz=50).samples.shape == (ROWS, 1)
+
+
+def test_a_series_below_another_is_not_joined_to_it(opened):
+    with pytest.raises(InputError, match="line 1202"):
+        _ = opened(lines("{x}", "Acceleration") + lines("{y}", "Velocity"), rate_hz=50).samples
+
+
+def test_a_calibration_in_the_titles_is_not_the_unit_of_counts(opened):
+    titles = "# scale_factor: 400\n# scale_units: M/S**2\n# field_unit: UTC, COUNTS\nTime, Sample"
+    assert opened(lines("{t}, {noise}", titles)).unknown == ("Sample",)
+
+
+def test_esm_components_lie_side_by_side_without_their_velocities(tmp_path):
+    for kind, unit in (("ACCELERATION", "m/s^2"), ("VELOCITY", "m/s")):
+        for stream, axis in zip(("HNE", "HNN", "HNZ"), "xyz", strict=True):
+            top = f"SAMPLING_INTERVAL_S: 0.02\nNDATA: {ROWS}\nSTREAM: {stream}\nUNITS: {unit}\n"
+            top += f"DATE_TIME_FIRST_SAMPLE_YYYYMMDD_HHMMSS: 20260314_120000.000\nDATA_TYPE: {kind}"
+            (tmp_path / f"{stream}.{kind}.ASC").write_text(lines(f"{{{axis}}}", top))
+    assert_is_the_motion(found := swaywatch.read(tmp_path))
+    assert found.start_s == T0
+
+
+def test_a_pandas_table_in_hdf5_has_its_headings(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        rows = np.zeros(ROWS, [("index", "i8"), ("values_block_0", "f8", 4)])
+        rows["index"], rows["values_block_0"] = np.arange(ROWS), np.c_[TIMES, XYZ]
+        file["d/table"], file["d/_i_table/index/indicesLR"] = rows, np.arange(99 * ROWS)
+        file["d/table"].attrs["values_block_0_kind"] = pickle.dumps(["time", *"xyz"], 0).decode()
+    assert_is_the_motion(swaywatch.read(tmp_path / "a.h5"))
 
 
 def test_fast_milliseconds_are_not_taken_for_slow_seconds(opened):

@@ -11,7 +11,7 @@ from swaywatch.errors import InputError
 from swaywatch.io import units
 from swaywatch.io.channels import NO_READING_C, Input
 from swaywatch.io.reader import HEAD_ROWS, Reader
-from swaywatch.io.table.headings import words_of
+from swaywatch.io.table.headings import NAMES, words_of
 from swaywatch.quantities import GRAVITY_M_S2, QUANTITIES
 
 GRAVITY_IN = {
@@ -28,6 +28,9 @@ UPRIGHT, UPRIGHT_TOLERANCE, TOLERANCE = 0.94, 0.08, 0.02
 # No building leans on a sensor with 3 g, or moves it by 10 g for more than a glitch.
 STEADIEST_M_S2, STRONGEST_M_S2, GLITCH_VALUES = 3 * GRAVITY_M_S2, 10 * GRAVITY_M_S2, 20
 HOTTEST_AIR_C = 60.0
+WEIGHTLESS = "perhaps a gyroscope, as the sensor beside it feels another gravity"
+# A chip has a power of two counts to a g, give or take its offsets.
+COUNTS_IN_G, SAME_GRAVITY = 2.0 ** np.arange(8, 15), 0.2
 
 
 def head_of(reader: Reader) -> np.ndarray:
@@ -54,7 +57,8 @@ def calibrate(reader: Reader, head: np.ndarray, given: str | None) -> tuple[Inpu
     level, spread = level_and_spread(head * [raw.scale for raw in inputs])
     overruling = general is not None and general.kind == "acceleration"
     for axes in _sensors(inputs):
-        unit = _proven(level[axes], spread[axes])
+        # Flags that stay at 0 and 1 are no sensor.
+        unit = _proven(level[axes], spread[axes]) if len(axes) != 2 or spread[axes].any() else None
         for column in axes if unit else ():
             raw = inputs[column]
             if raw.unit in (None, units.UNKNOWN) and not overruling:
@@ -62,6 +66,8 @@ def calibrate(reader: Reader, head: np.ndarray, given: str | None) -> tuple[Inpu
             elif unit == "g" and len(axes) == 3 and units.parse(raw.unit or "") == _SI:
                 why = f"the file says {raw.unit}, but its gravity is 1, as in g"
                 inputs[column] = replace(raw, unit=units.UNKNOWN, why=why)
+    for column in _weightless(inputs, level, spread):
+        inputs[column] = replace(inputs[column], default=False, why=WEIGHTLESS)
     if overruling:
         denied = set(_impossible_units(reader, inputs, general))
         inputs = [replace(raw, unit=units.UNKNOWN) if raw.unit in denied else raw for raw in inputs]
@@ -83,6 +89,7 @@ def calibrate(reader: Reader, head: np.ndarray, given: str | None) -> tuple[Inpu
 
 
 _SI = units.Unit("acceleration", 1.0)
+_UNSAID = (None, units.UNKNOWN, "counts")
 
 
 def level_and_spread(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -109,6 +116,29 @@ def _sensors(inputs: Sequence[Input]) -> Iterator[list[int]]:
     yield from sensors if any(len(axes) > 1 for axes in sensors) or not threes else threes
     if len(moving) == 1 and not sensors:
         yield moving
+
+
+def _weightless(inputs: Sequence[Input], level: np.ndarray, spread: np.ndarray) -> Iterator[int]:
+    """Sensors beside an accelerometer that neither feel its gravity nor say what they are."""
+    pairs = [(np.hypot.reduce(level[axes]), axes) for axes in _sensors(inputs) if len(axes) == 3]
+    proven = [size for size, axes in pairs if _proven(level[axes], spread[axes])]
+    counted = [size for size, axes in pairs if _is_counted_gravity(level[axes], spread[axes])]
+    for size, axes in pairs:
+        names = [words_of(inputs[column].name) for column in axes]
+        one_sensor = len({re.sub(r"[xyz]\b|\d", "", name) for name in names}) == 1
+        said = NAMES["acceleration"].search(names[0]) or inputs[axes[0]].unit not in _UNSAID
+        if proven:
+            other = abs(size / proven[0] - 1) > SAME_GRAVITY and size not in counted
+        else:  # a digitiser's offsets may look like gravity by chance, so these must differ more
+            other = bool(counted) and size < SAME_GRAVITY * counted[0]
+        if other and one_sensor and not said:
+            yield from axes
+
+
+def _is_counted_gravity(level: np.ndarray, spread: np.ndarray) -> bool:
+    size = np.hypot.reduce(level)
+    upright = np.abs(level).max() > UPRIGHT * size and 0 < spread.max() < size / 20
+    return bool(upright and np.abs(size / COUNTS_IN_G - 1).min() < SAME_GRAVITY / 2)
 
 
 def _proven(level: np.ndarray, spread: np.ndarray) -> str | None:

@@ -51,7 +51,8 @@ class CheckedFile:
         if not 0 < reader.rate_hz <= MAX_RATE_HZ:
             raise InputError(
                 f"{place}: a rate of {reader.rate_hz:.6g} Hz is outside 0 to "
-                f"{MAX_RATE_HZ:.0f} Hz. Check the rate, or the unit of the time column."
+                f"{MAX_RATE_HZ:.0f} Hz. Check the rate, or the unit of the time column. If that "
+                "column is no clock, give --rate and --layout time=none."
             )
         with np.errstate(all="ignore"):
             head = calibration.head_of(reader)

@@ -13,6 +13,7 @@ import numpy as np
 
 from swaywatch.errors import InputError
 from swaywatch.io import files, units
+from swaywatch.io.calibration import WEIGHTLESS
 from swaywatch.io.channels import (
     STATE_THE_UNIT,
     ChannelEntry,
@@ -238,6 +239,10 @@ class Recording:
         ]
         if unused and self.options.channels is None:
             log.info("%s: left out %s.", reader.name, ", ".join(dict.fromkeys(unused)))
+        doubted = [raw.name for raw in self.inputs if raw.why == WEIGHTLESS]
+        if doubted and self.options.channels is None:
+            note = f"Left out {', '.join(doubted)}: {WEIGHTLESS}. To use them, give --channel."
+            self.notes.append(Omission(note))
 
     def _warn(self) -> None:
         for note in self.notes[:MAX_WARNINGS]:

@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from dataclasses import dataclass
+from functools import lru_cache
 
 import numpy as np
 
@@ -31,6 +32,7 @@ _UNITS = {
 _FACTOR = re.compile(r"\s*(\d*\.?\d+(?:[eE][-+]?\d{1,2})?)\s*(\D.*)")
 
 
+@lru_cache(maxsize=1024)
 def simplify(text: str) -> str:
     """One spelling for a unit's many: `m·s⁻²`, `M S^-2` and `m*s**-2` all give `ms-2`."""
     text = unicodedata.normalize("NFKC", text.replace("º", "°")).casefold()
@@ -38,6 +40,7 @@ def simplify(text: str) -> str:
     return re.sub(r"[\s^*·⋅.]", "", text)
 
 
+@lru_cache(maxsize=1024)
 def parse(text: str) -> Unit | None:
     """The unit that `text` names, or None when it is no unit of a channel.
 

@@ -33,6 +33,7 @@ FORMATS = Registry(
         "at2": "swaywatch.io.formats.at2:FORMAT",
         "csmip": "swaywatch.io.formats.csmip:FORMAT",
         "smc": "swaywatch.io.formats.smc:FORMAT",
+        "esm": "swaywatch.io.formats.esm:FORMAT",
         "seismic": "swaywatch.io.formats.seismic:FORMAT",
         "lines": "swaywatch.io.formats.lines:FORMAT",  # last, as it has no signature
     },

@@ -35,6 +35,7 @@ def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
             file.visit(keys.append)
             if len(keys) > MAX_ITEMS:
                 raise ValueError(f"over {MAX_ITEMS} groups and data sets")
+            keys = [key for key in keys if "/_i_" not in f"/{key}"]  # PyTables' indexes
             arrays = {key: file[key] for key in keys if isinstance(file[key], h5py.Dataset)}
             most = MAX_VALUES_PER_BYTE * path.stat().st_size
             inside = {
@@ -83,12 +84,11 @@ def _attributes(item: Any) -> Iterator[tuple[str, Any]]:
 
 def _datasets(path: Path, key: str, item: Any, stated: dict[str, list[Any]]) -> list[Dataset]:
     group, _, name = key.rpartition("/")
-    fields = [f for f in item.dtype.names or () if item.dtype[f].kind in "fiu"]
+    fields = [f for f in item.dtype.names or () if item.dtype[f].base.kind in "fiu"]
     if item.ndim > (1 if fields else 2) or not (fields or item.dtype.kind in "fiu"):
         return []
-    if any(item.dtype[f].shape for f in item.dtype.names or ()):  # their names are in a pickle
-        return []
-    shape = (*item.shape, len(fields) or 1)[:2]
+    titles = [title for field in fields for title in _titles(item, field, stated)]
+    shape = (*item.shape, len(titles) or 1)[:2]
     by_row = item.ndim == 2 and is_transposed(*shape)
     rows, width = shape[::-1] if by_row else shape
     if width > MAX_COLUMNS:
@@ -108,7 +108,7 @@ def _datasets(path: Path, key: str, item: Any, stated: dict[str, list[Any]]) -> 
 
     # pandas keeps a frame's headings beside its values, and its index as `axis1`.
     own = name.replace("_values", "items")
-    names = fields or _texts(stated, re.compile(f"{re.escape(own)}|{_NAMES.pattern}"), (width,))
+    names = titles or _texts(stated, re.compile(f"{re.escape(own)}|{_NAMES.pattern}"), (width,))
     names = names or ([name] if width == 1 else [f"{name}[{n}]" for n in range(width)])
     units = _texts(stated, _UNIT, (1, width)) or [""]
     if "pandastype" in stated and name == "axis1":
@@ -124,6 +124,18 @@ def _datasets(path: Path, key: str, item: Any, stated: dict[str, list[Any]]) -> 
             "" if is_time(n) and not is_time(n, u) else u for n, u in zip(names, units, strict=True)
         ]
     return [Dataset(Matrix(rows, tuple(names), read), tuple(units), group, rate_hz)]
+
+
+def _titles(item: Any, field: str, stated: dict[str, list[Any]]) -> list[str]:
+    """A pandas table packs columns in one field. Their names are picked out of its text pickle."""
+    width = min(int(np.prod(item.dtype[field].shape)), MAX_COLUMNS + 1)
+    kind = str(stated.get(f"{field.casefold().replace('_', '')}kind", [""])[0])
+    if dated := _SECONDS_BY_KIND.match(kind):
+        return [f"time ({dated[1] or 'ns'})"] * width
+    names = re.findall(r"^a?V(.*)", kind, re.MULTILINE)
+    if len(names) == width:
+        return [name.encode("latin_1", "replace").decode("raw_unicode_escape") for name in names]
+    return [field] if width == 1 else [f"{field}[{n}]" for n in range(width)]
 
 
 def _number(stated: dict[str, list[Any]], name: str) -> float | None:

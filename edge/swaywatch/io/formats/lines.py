@@ -33,7 +33,8 @@ _LABELLED = r"(?![^:=]*\b\d\d?:\d\d)\"?[^\W\d][\w /^()\[\]]{0,40}[:=]\s*[-+]?\d"
 _PRINTED = re.compile(
     rf"\s*([\[\"]?{_STAMP}(\]|\s*-?>) |[(\[]\s*-?\d[^a-df-z]*[)\]]\s*$|.{{0,80}}\{{\s*([\"']|\w+:)"
     rf"|(\[?{_STAMP}\W+)?([^\W\d][\w ]{{0,40}}:\s+)?{_LABELLED}"
-    rf"|.{{0,40}}\b{_LABELLED}[\d.]*\W+{_LABELLED})"
+    rf"|.{{0,40}}\b{_LABELLED}[\d.]*\W+{_LABELLED}"
+    r"|[A-Za-z][^,\[]{0,40}\[\s*-?\d[\d.]*,)"
 )
 _JSON = re.compile(r"\s*\[?\s*\{\s*[\"']")
 _PYTHON = {"'": '"', "(": "[", ")": "]", "None": "null", "True": "true", "False": "false"}
@@ -42,7 +43,25 @@ _LOOSE = re.compile(r"\bnan\b|,(?=\s*[]}])")  # as a sketch prints them
 _UNIT_FIRST = re.compile(r" ?([^\s,;|:=]+)(?=[\s,;|:]|$)(?!\s*[:=]\s*$)")
 _NO_HEADING = re.compile(r"^\W*\d|[.!]$")
 _ACCOUNTING = re.compile(r"[,;\t]\s*(\(\d[\d.]*\)|\d[\d.]*-)\s*([,;\t]|$)")
-_AXIS_LAST = re.compile(r"(.*?)[\s:=]*\b([xyz](?: ?[(\[].*)?)", re.IGNORECASE)
+_AXIS_LAST = re.compile(
+    r"(.*?)[\s:=]*\b((|[agm]|ac+e?l?_?|gyr?o?_?|mag_?)[xyz](?: ?[(\[].*)?)", re.IGNORECASE
+)
+_TOPIC = re.compile(r"([\w.-]+(?:/[\w.-]+)+) +\{")
+
+# What terminals and logging libraries put around a line, and what it is without that.
+_WRAPPERS = [
+    (re.compile(pattern), plain)
+    for pattern, plain in (
+        (r"\x1b\[[\d;]*m", ""),  # a colour
+        (r"^b'(.*?)(\\r)?(\\n)?'\s*$", r"\1"),  # Python's bytes
+        (r"^\$([A-Z]+),(.*)\*[\dA-F]{2}\s*$", r"\1: \2"),  # NMEA's checksum
+        (r"^[IWD] \((\d+)\)(?= [\w.-]+:)", r"millis=\1"),  # ESP-IDF
+        (r"^\[([\d:]+\.\d{3}),(\d{3})\] <\w+>", r"\1\2 ->"),  # Zephyr
+        (r"^>(?=\w+:)", ""),  # Teleplot
+    )
+]
+_SECTION = re.compile(r"\s*([^\W\d][^:=]{0,40}):?\s*")
+_AXIS_FIRST = re.compile(r"\s*[XYZxyz]\s*[:=]")
 
 Record = dict[str, Any]
 
@@ -51,9 +70,31 @@ def recognises(start: bytes) -> bool:
     """Titles above a table have names beside numbers too, but each has its own."""
     text = start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode("latin_1")
     lines = [line[:300] for line in text.splitlines() if line.strip()]
+    plain = [_unwrapped(line) for line in lines]
+    if 2 * sum(map(str.__ne__, lines, plain)) > len(lines):
+        return True
     shapes = Counter(re.sub(r"[^A-Za-z]|e-?\d", "", line) for line in lines if _PRINTED.match(line))
     repeated = sum(count for count in shapes.values() if count >= USUAL_LINES)
     return bool(_JSON.match(text)) or 2 * repeated > len(lines)
+
+
+def _unwrapped(line: str) -> str:
+    for pattern, plain in _WRAPPERS if line.startswith(tuple("\x1bb$IWD[>")) else ():
+        line = pattern.sub(plain, line)
+    return line
+
+
+def _sectioned(lines: Iterator[str]) -> Iterator[str]:
+    """A title that comes again and again, such as `Gyroscope:`, names the axes below it."""
+    head = list(islice(lines, HEAD_ROWS))
+    counts = Counter(line for line in head if _SECTION.fullmatch(line))
+    titles = {line: line.strip(": \t\r") for line, n in counts.items() if n >= USUAL_LINES}
+    title = ""
+    for line in chain(head, lines):
+        if line in titles:
+            title = titles[line]
+        else:
+            yield f"{title} {line}" if title and _AXIS_FIRST.match(line) else line
 
 
 def _open(paths: Sequence[Path], hints: Hints) -> Reader:
@@ -152,11 +193,14 @@ def _parsed(file: TextFile, skip_lines: int) -> Iterator[tuple[str, list[Record]
         if (value := _json("".join(start))) is not None:
             yield from (("", [record]) for record in _flattened(value))
             return
-    for line in chain(start, lines):
+    start += islice(lines, HEAD_ROWS)
+    topics = {found[1] for line in start if (found := _TOPIC.search(line[:300]))}
+    for line in _sectioned(map(_unwrapped, chain(start, lines))):
         before, brace, rest = line.replace("\0", "").rstrip().rstrip(",").partition("{")
         if brace and (value := _json(brace + rest)):
             stamp = re.search(_STAMP, before)
-            records = [one for one in _flattened(value) if one]
+            topic = _TOPIC.search(line[:300]) if len(topics) > 1 else None
+            records = [one for one in _flattened(value, topic[1] if topic else "") if one]
             yield line, [{RECEIVED: stamp[0]} | one for one in records] if stamp else records
         elif odd := _ACCOUNTING.search(line[:4096]):
             raise InputError(f"{file.name}: cannot read {odd[1]!r}. Write a plain number.")
@@ -185,6 +229,8 @@ def _flattened(value: Any, name: str = "", depth: int = 0) -> list[Record]:
         if len(value) > LONGEST_VECTOR or any(isinstance(one, list | dict) for one in value):
             return [row for one in value for row in _flattened(one, name, depth + 1)]
         value = dict(enumerate(value))
+    elif isinstance(value, dict) and len(value) > MAX_COLUMNS // 4 and all(map(str.isdigit, value)):
+        return _flattened(list(value.values()), name, depth)  # pandas numbers a column's rows
     if not isinstance(value, dict):
         return [{name: " ".join(value.split()) if isinstance(value, str) else value}]
     parts = [_flattened(one, f"{name} {key}".strip(), depth + 1) for key, one in value.items()]
@@ -223,12 +269,16 @@ def _names(gaps: tuple[str, ...], stamped: bool) -> list[str]:
 
     # Values that share a stem are a sensor's axes, and share its unit too.
     groups: list[tuple[str, list[str], list[str]]] = []
+    last_kind = None
     for label, unit_after in list(zip(labels, found_units[1:], strict=False))[stamped:]:
         axis = _AXIS_LAST.fullmatch(label)
         stem, own = (axis[1], axis[2]) if axis else (label, "")
         before = groups[-1][1] if groups else []
-        if stem or not before or bool(own) != bool(before[0]) or (own and own in before):
-            groups.append((stem, [], []))
+        kind = axis[3] if axis else None
+        if stem or not before or kind != last_kind or (own and own in before):
+            # In `MPU1 ax=1 ay=2 az=3 gx=4`, the first word is the whole line's.
+            groups.append((stem or (groups[-1][0] if kind and last_kind else ""), [], []))
+        last_kind = kind
         groups[-1][1].append(own)
         groups[-1][2].append(unit_after)
     names = [RECEIVED] * stamped

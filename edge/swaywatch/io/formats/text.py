@@ -126,7 +126,7 @@ class _TextTable:
         padded = bool(re.search(rf" ({re.escape(delimiter or ',')}|\r?$)", lines[first]))
         comma = self._has_decimal_comma(cells)
         self._parser = parser = CellParser(
-            name, titles, delimiter, file.encoding, comma, padded, orders, words
+            name, titles, delimiter, file.encoding, comma, padded, orders, words, lines[:first]
         )
         head, tail = (
             parser.parse("\n".join(some).encode(file.encoding, "replace"), range(len(titles)), None)
@@ -254,4 +254,4 @@ def _open(paths: Sequence[Path], hints: Hints) -> Reader:
 
 
 # A table has no signature. It is what no other format recognises.
-FORMAT = FileFormat((".csv", ".tsv", ".txt", ".dat"), lambda start: False, _open)
+FORMAT = FileFormat((".csv", ".tsv", ".txt", ".dat", ".asc"), lambda start: False, _open)

@@ -5,6 +5,7 @@ Of numpy, pyarrow and Polars, only Polars parses as fast as pandas. It is import
 
 import math
 import os
+import re
 import warnings
 import zlib
 from collections.abc import Mapping, Sequence
@@ -16,13 +17,15 @@ import numpy as np
 from swaywatch.errors import InputError, SwaywatchError
 from swaywatch.io.reader import DateOrder
 from swaywatch.io.table import dates
-from swaywatch.io.table.layout import is_data, is_missing, split_line
+from swaywatch.io.table.layout import SAMPLE_ROWS, is_data, is_missing, split_line
 
 if TYPE_CHECKING:
     import polars as pl
 
 MAX_LABELS = 4096
 USUALLY_MISSING = ["n/a", "N/A", "NA", "#N/A", "null", "NULL", "None"]
+
+_SECTION = re.compile(r"(?i)\W*(veloc|displac)|\s*(channel|component)\W*\w+\W*$")
 
 _parser_pids: set[int] = set()
 
@@ -39,7 +42,10 @@ def claim_parser(name: str) -> None:
 
 @dataclass(slots=True)
 class CellParser:
-    """`delimiter` None stands for runs of white space. `padded` cells may end in spaces."""
+    """`delimiter` None stands for runs of white space. `padded` cells may end in spaces.
+
+    The lines `above` the first row may come again.
+    """
 
     name: str
     titles: Sequence[str]
@@ -49,6 +55,7 @@ class CellParser:
     padded: bool
     orders: Mapping[int, DateOrder]
     words: frozenset[int]
+    above: Sequence[str]
     labels: dict[float, str] = field(default_factory=dict)
 
     def parse(
@@ -69,10 +76,19 @@ class CellParser:
         for row in np.flatnonzero(doubtful).tolist():
             cells = split_line(lines[row], self.delimiter)
             kept[row] = is_data(lines[row], cells)
+            if number and not kept[row] and row + SAMPLE_ROWS < len(lines):
+                self._refuse_section(lines[row], number + row)
             if kept[row]:
                 cells += [""] * (len(self.titles) - len(cells))
                 values[row] = [self._value(cells[n], n, number and number + row) for n in columns]
         return values[kept], len(lines)
+
+    def _refuse_section(self, line: str, number: int) -> None:
+        if _SECTION.match(line) and line not in self.above:
+            raise InputError(
+                f"{self.name}: line {number}, {line.strip()[:40]!r}, begins another series below "
+                "the first. Put each channel's acceleration in a column or a file of its own."
+            )
 
     def _regular(
         self, block: bytes, columns: Sequence[int]

@@ -8,14 +8,20 @@ import numpy as np
 from swaywatch.errors import InputError
 from swaywatch.io import units
 from swaywatch.io.reader import Hints
-from swaywatch.io.table.dates import DAY_S
+from swaywatch.io.table.dates import DAY_S, HOUR_S
 from swaywatch.io.table.headings import SECONDS, Heading
 from swaywatch.io.table.table import Table
-from swaywatch.io.table.timestamps import rate_of
+from swaywatch.io.table.timestamps import ENOUGH_ROWS, rate_of
 
 EPOCH_RANGE_S = (1e8, 5e9)
-SPREADSHEET_RANGE_DAYS = (25_000, 80_000)
-SPREADSHEET_1970_DAYS = 25_569
+# Where 1970 lies in a spreadsheet's days and in MATLAB's, and in the tenths of a microsecond that
+# .NET and Windows count.
+DAYS_AT_1970, LATEST_DAYS = (25_569, 719_529), 55_000
+SECONDS_AT_1970, WINDOWS_TICK_S, WINDOWS_RANGE_S = (
+    (62_135_596_800, 11_644_473_600),
+    1e-7,
+    (1e9, 3e9),
+)
 TICKS_S = (1.0, 1e-3, 1e-6, 1e-9)
 # Longer steps with no unit may as well be the milliseconds of a fast sensor.
 LONGEST_PLAIN_STEP_S = 0.1001
@@ -80,10 +86,15 @@ def clock_columns(table: Table, hints: Hints) -> list[int]:
     ]
     if hints.layout.time not in (None, "none"):
         return sorted({*found, table.column(hints.layout.time or "")})
-    if not found and len(table.titles) > 1 and table.headings[0].unit is None:
-        first = table.values(0)
-        return [0] if is_ramp(first) and np.median(np.diff(first)) != 1 else []
-    return found
+    if found or len(table.titles) < 2:
+        return found
+    # A few readings may rise evenly by chance, so only the first column is then a clock.
+    unnamed = [n for n, title in enumerate(table.titles) if not title and n not in table.words]
+    first = [0] if table.headings[0].unit is None else []
+    for column in dict.fromkeys(first + unnamed * (len(table.head) >= ENOUGH_ROWS)):
+        if is_ramp(values := table.values(column)) and np.median(np.diff(values)) != 1:
+            return [column]
+    return []
 
 
 def _keeps_time(heading: Heading, values: np.ndarray) -> bool:
@@ -166,7 +177,9 @@ class _Candidates:
                 yield TimeColumn((day, hours.pop(0)), (1.0, 1.0), dated=True)
             else:
                 yield TimeColumn((day,), dated=True)
-        yield from (TimeColumn((hour,), wraps_s=(DAY_S,)) for hour in hours)
+        for hour in hours:  # a spreadsheet shows a fine time as minutes and seconds alone
+            early = (self._table.values(hour) < HOUR_S).all()
+            yield TimeColumn((hour,), wraps_s=(HOUR_S, DAY_S) if early else (DAY_S,))
 
     def _summed(self, found: Sequence[TimeColumn]) -> Iterator[TimeColumn]:
         """A time in parts, such as whole seconds, and milliseconds that stay under one second."""
@@ -195,16 +208,19 @@ class _Candidates:
 
     def _dated(self, column: int) -> TimeColumn | None:
         first, stated_s = self._table.values(column)[0], self._stated_s(column)
+        for origin_s in () if stated_s else SECONDS_AT_1970:
+            if WINDOWS_RANGE_S[0] < first * WINDOWS_TICK_S - origin_s < WINDOWS_RANGE_S[1]:
+                return TimeColumn((column,), (WINDOWS_TICK_S,), -origin_s, dated=True)
         for tick_s in (stated_s,) if stated_s else TICKS_S:
             # A count of microseconds since boot can be as large as a date in seconds.
             if EPOCH_RANGE_S[0] < first * tick_s < EPOCH_RANGE_S[1] and (
                 self._slow or stated_s or self._step(column) * tick_s < 0.9
             ):
                 return TimeColumn((column,), (tick_s,), dated=True)
-        if SPREADSHEET_RANGE_DAYS[0] < first < SPREADSHEET_RANGE_DAYS[1]:
+        for origin in (days for days in DAYS_AT_1970 if 0 < first - days < LATEST_DAYS):
             step = self._step(column)
             if step < 1e-5 or (self._slow and step <= 1 and stated_s != 1.0):
-                return TimeColumn((column,), (DAY_S,), -SPREADSHEET_1970_DAYS * DAY_S, dated=True)
+                return TimeColumn((column,), (DAY_S,), -origin * DAY_S, dated=True)
         return None
 
     def _counter(self, column: int, tick_s: float) -> TimeColumn:
@@ -212,7 +228,7 @@ class _Candidates:
             return TimeColumn((column,), (tick_s,), wraps_s=(2**32 * tick_s,))
         # A sketch may divide its 32-bit `micros()` or `millis()` before it prints them.
         wraps_s = [2**bits * tick_s for bits in (16, 24, 31, 32)] + [2**32 * s for s in TICKS_S]
-        return TimeColumn((column,), (tick_s,), wraps_s=(*wraps_s, DAY_S))
+        return TimeColumn((column,), (tick_s,), wraps_s=(*wraps_s, 60.0, DAY_S))
 
     def _unstated(self, column: int, paces_hz: Sequence[float | None]) -> TimeColumn | None:
         step = self._step(column)

@@ -30,19 +30,23 @@ KEY = re.compile(
 RATE = re.compile(r"(fs|sr|odr|rate|sampl(e|ing) ?(rate|freq(uency)?))( ?hz)?|fsamp(le)?")
 _UNIT = re.compile(r"(\w+ )?units?")
 _CHIP = re.compile(r"\b(chip|cpu|die|board|imu|internal|device|battery|logger|panel|ptemp)\b")
-_DERIVED = re.compile(r"\b(abs|absolute|magnitude|norm|resultant|gravity)\b|^(a ?t|tg ?f)$")
+_DERIVED = re.compile(
+    r"\b(abs|absolute|magnitude|norm|resultant|gravity|rms)\b|^(a ?t|tg ?f|total|r)$"
+)
 _OTHERS = {
     "a rotation": r"gyr\w*|g ?[xyz]|gy [xyz]|w[xyz]|euler|quat\w*|roll|pitch|yaw|angle|angular"
-    r"|rot|rotation|orientation|heading|azimuth",
+    r"|rot|rotation|orientation|heading|azimuth|tilt|inclin\w+|giro\w*",
     "a magnetic field": r"m[xyz]|b[xyz]|mag|magn|magnet\w*|compass",
-    "a velocity": r"vel|velocity|speed|geophone|seismometer|v[xyz]|[ehbs]h[enz]",
-    "a displacement": r"disp|displ|displacement|lvdt|deflection",
+    "a velocity": r"vel|velocit\w+|veloc|velocidade?|vitesse|geschwindigkeit|speed|geophone"
+    r"|seismometer|v[xyz]|[ehbs]h[enz]",
+    "a displacement": r"disp|displ|displacement|lvdt|deflection|crack|d.placement|desplazamiento"
+    r"|spostamento",
     "a voltage": r"v?batt?\w*(?<!bath)(?<!bathroom)|volt\w*|vcc|vdd|v ?in|supply",
     "a spectrum": r"psd|asd|fft|spectrum",
     "a counter or a label": r"counter|index|idx|id|seq|sequence|packet|record|row|status|flag"
-    r"|marker|label|unnamed|^(no|samples?|count)$",
+    r"|marker|label|unnamed|^(no|count|year|month)$",
     "another quantity": r"pressure|humidity|rh|wind|rain|lat|latitude|lon|longitude|altitude"
-    r"|accuracy|covariance|rssi|lux|force|^(dt|delta t|interval)$",
+    r"|accuracy|covariance|rssi|lux|force|load|^(dt|delta t|interval)$",
 }
 _OTHER = {why: re.compile(rf"\b({words})\b") for why, words in _OTHERS.items()}
 # Phone apps name a file for its sensor, and head its columns x, y and z whatever they hold.
@@ -71,6 +75,12 @@ def describe(table: Table, clocks: Collection[int]) -> tuple[Input, ...]:
     headings = table.headings
     found = [_stated(table, column, one, column in clocks) for column, one in enumerate(headings)]
 
+    # Beside `A_x`, `B_x` is another sensor, and the `A` does not stand for acceleration.
+    lettered = {one.words for one, raw in zip(headings, found, strict=True) if raw.kind}
+    for column, (one, raw) in enumerate(zip(headings, found, strict=True)):
+        if not (raw.kind or raw.why) and re.sub(r"\b[b-f](?= [xyz]\b)", "a", one.words) in lettered:
+            found[column] = replace(raw, kind="acceleration") if one.words else raw
+
     # An `absolute acceleration` is derived from the axes beside it only if there are any.
     if not says_acceleration(found) and not any(one.words in ("x", "y", "z") for one in headings):
         found = [raw if raw.default else replace(raw, default=True, why="") for raw in found]
@@ -78,9 +88,9 @@ def describe(table: Table, clocks: Collection[int]) -> tuple[Input, ...]:
     why = f"the file's name says {sensor}" if (sensor := other_sensor(table.name)) else ""
     stated = _stated_units(table, headings)
     if not any(map(units.parse, stated)):
-        others = (
-            one for one in stated if "/" in one and OTHER_UNITS.fullmatch(units.simplify(one))
-        )
+        # Above several columns, a plain `m` may be the unit of their places.
+        whole = [one for one in stated if "/" in one or len(headings) - len(clocks) == 1]
+        others = (one for one in whole if OTHER_UNITS.fullmatch(units.simplify(one)))
         why = next((f"in {one}" for one in others), why)
     if says_acceleration(found) or not table.plain:
         why = "other columns are headed as acceleration"
@@ -123,11 +133,18 @@ def _stated(table: Table, column: int, heading: Heading, clock: bool) -> Input:
         kind = "chip_temperature"
     if _DERIVED.search(words):
         raw = replace(raw, default=False, why="derived from the axes")
+    # In `Accel: 1520, 0.1, 0.2, 9.8`, the name is also that of the time.
+    if kind == "acceleration" and not heading.unit and _counts_up(table.values(column)):
+        kind = None
     if kind:
         return replace(raw, kind=kind)
     if heading.unit and simple not in UNCALIBRATED:
         return replace(raw, why=f"{other}, in {heading.unit}".removeprefix(", "))
     return replace(raw, why=other or _unmeasured(table, column, words))
+
+
+def _counts_up(values: np.ndarray) -> bool:
+    return len(values) >= ENOUGH_ROWS and not (values % 1).any() and is_ramp(values)
 
 
 def _unmeasured(table: Table, column: int, words: str) -> str:
@@ -141,6 +158,8 @@ def _unmeasured(table: Table, column: int, words: str) -> str:
         # Counts above zero swing about their middle. These pile up at zero.
         if 0 <= 10 * values.min() < np.median(values) < values.mean() / 1.1:
             return "never negative, like a spectrum or a magnitude"
+    if words in ("sample", "samples") and len(table.titles) > 2:
+        return "a counter or a label"
     if (KEY.fullmatch(words) or RATE.fullmatch(words)) and setting(table, column):
         return "a setting"
     return ""
@@ -159,9 +178,10 @@ def _stated_units(table: Table, headings: list[Heading]) -> list[str]:
 def _with_unit(raw: Input, stated: list[str], table: Table) -> Input:
     kind = (raw.kind or "").removeprefix("chip_")
     suited = {unit: text for text in stated if (unit := units.parse(text)) and unit.kind == kind}
-    if len(suited) == 1:
+    counts = [text for text in stated if kind and units.simplify(text) in UNCALIBRATED]
+    # Titles that name both counts and a unit tell of a calibration that is still to be applied.
+    if len(suited) == 1 and not (counts and kind == "acceleration"):
         return replace(raw, unit=next(iter(suited.values())))
     if kind not in ("acceleration", ""):
         return raw
-    counts = (text for text in stated if kind and units.simplify(text) in UNCALIBRATED)
-    return replace(raw, unit=next(counts, table.unit))
+    return replace(raw, unit=counts[0] if counts and not suited else table.unit)

@@ -8,10 +8,11 @@ from functools import lru_cache
 from swaywatch.errors import InputError
 from swaywatch.io.reader import DateOrder
 
-DAY_S = 86400.0
+HOUR_S, DAY_S = 3600.0, 86400.0
 
 _TIME = (
-    r"(?P<hour>\d{1,2}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?)(?::(?P<milli>\d{3}))?)?"
+    r"(?P<hour>\d\d?):(?P<minute>\d\d|\d(?=:))"
+    r"(?::(?P<second>\d\d?(?:[.,]\d+)?)(?::(?P<milli>\d{1,3}))?)?"
     r" ?(?P<half>[ap]m)? ?(?:z|utc|gmt)? ?(?:(?P<sign>[-+])(?P<hours>\d\d):?(?P<minutes>\d\d)?)?"
 )
 _DATE = (
@@ -19,16 +20,37 @@ _DATE = (
     r"|\d\d?[- ][a-z]{3,9}[- ]\d{4}|[a-z]{3,9} \d\d?,? \d{4})"
 )
 _STAMP = re.compile(rf"(?=.)(?:{_DATE}(?:[t_]|,? +|$))?(?:{_TIME})?", re.IGNORECASE)
+# Other ways to write a stamp: with no marks, as minutes and seconds, and as pandas and C print one.
+_RESPELLINGS = [
+    (re.compile(pattern, re.IGNORECASE), usual)
+    for pattern, usual in (
+        (
+            r"(20[0-4]\d)(0\d|1[0-2])([0-3]\d)[t_ -]?([0-2]\d):?([0-5]\d):?([0-5]\d)"
+            r"(?:[.,_](\d+)|(\d{3}|\d{6}))?z?",
+            r"\1-\2-\3 \4:\5:\6.\7\g<8>0",
+        ),
+        (r"\d\d?:\d\d[.,]\d+", r"0:\g<0>"),
+        (r"0 days (.*)", r"\1"),
+        (r"[a-z]{3} ([a-z]{3}) +(\d\d?) (\S+) (\d{4})", r"\2 \1 \4 \3"),
+    )
+]
 _EITHER_ORDER = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d+")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 
+def _parts(cell: str) -> re.Match[str] | None:
+    for pattern, usual in _RESPELLINGS:
+        if found := pattern.fullmatch(cell):
+            return _STAMP.fullmatch(found.expand(usual))
+    return _STAMP.fullmatch(cell)
+
+
 def is_stamp(cell: str) -> bool:
-    return _STAMP.fullmatch(cell) is not None
+    return _parts(cell) is not None
 
 
 def has_date(cell: str) -> bool:
-    found = _STAMP.fullmatch(cell)
+    found = _parts(cell)
     return found is not None and found["date"] is not None
 
 
@@ -46,7 +68,7 @@ def seconds(cell: str, order: DateOrder = "dmy") -> float:
             pass
         else:
             return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
-    found = _STAMP.fullmatch(cell)
+    found = _parts(cell)
     if found is None:
         raise ValueError(cell)
     total = _midnight(found["date"], order) if found["date"] else 0.0

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 from swaywatch.io import units
 from swaywatch.quantities import QUANTITIES
@@ -22,7 +23,7 @@ SECONDS = {word: seconds for words, seconds in _SECONDS.items() for word in word
 UNCALIBRATED = ("count", "counts", "lsb", "raw", "adc", "v", "volt", "volts", "mv", "mvolts")
 OTHER_UNITS = re.compile(
     r"(m|cm|mm|um|nm|in|ft|deg|rad)(/s(ec)?2?)?|dps|[mun]t|gauss|[hkm]?pa|m?bar|%rh|k?n|k?hz|db"
-    r"|rpm|lu?x|m?a|degrees|.*/(sqrt|√)?\(?hz\)?"
+    r"|rpm|lu?x|m?a|degrees|inch(es)?|kips?|lbf|[kp]si|.*/(sqrt|√)?\(?hz\)?"
 )
 
 _TIME = re.compile(
@@ -49,7 +50,7 @@ _BEFORE_UNIT = re.compile(
 )
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Heading:
     text: str
     name: str
@@ -59,7 +60,7 @@ class Heading:
     def words(self) -> str:
         return words_of(self.name)
 
-    @property
+    @cached_property
     def is_time(self) -> bool:
         if units.parse(self.unit or "") or any(name.search(self.words) for name in NAMES.values()):
             return False
@@ -73,6 +74,7 @@ class Heading:
         return self.words.replace(" ", "") == "sampletimefine"
 
 
+@lru_cache(maxsize=4096)
 def words_of(name: str) -> str:
     """A name in lower case, with `Acc_X1` and `accX1` both split into `acc x 1`."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Za-z])(?=\d)|[\W_]+", " ", name)
@@ -81,7 +83,8 @@ def words_of(name: str) -> str:
 
 def normalise(text: str) -> str:
     """NFKC, which by itself would make a letter of the º that people type in `°F`."""
-    return unicodedata.normalize("NFKC", re.sub(r"(?<!\d)[º˚](?=[CF]\b)", "°", text))
+    text = unicodedata.normalize("NFKC", re.sub(r"(?<!\d)[º˚](?=[CF]\b)", "°", text))
+    return re.sub(r"/\((s\^?2)\)", r"/\1", text)
 
 
 def is_unit(text: str) -> bool:
@@ -94,6 +97,7 @@ def is_unit(text: str) -> bool:
     )
 
 
+@lru_cache(maxsize=4096)
 def split(text: str) -> Heading:
     """Find the unit in `roof (cm/s²)`, `roof [g]`, `roof / mg`, `roof_m_s2` or `tempF`."""
     text = " ".join(normalise(text[:MAX_HEADING]).split())
@@ -102,7 +106,7 @@ def split(text: str) -> Heading:
         return Heading(text, text, text)
     for found in reversed(list(_BRACKETS.finditer(text))):
         name = f"{text[: found.start()]} {text[found.end() :].strip()}".strip()
-        if _RANGE.fullmatch(inside := found[1].strip()):
+        if _RANGE.fullmatch(inside := found[1].strip()) or ": " in inside:  # or `(S/N: 101)`
             rest = split(name)
             return Heading(text, rest.name or text, rest.unit)
         if is_unit(inside) or _UNKNOWN_UNIT.search(inside):

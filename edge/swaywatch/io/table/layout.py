@@ -11,23 +11,27 @@ from swaywatch.io.table import dates, headings
 
 MAX_LINE_CHARACTERS = 2**16
 SAMPLE_ROWS = 24
+HEADER_ROWS = 16
 
 NUMBER = re.compile(r"[-+−]?(\d+([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?")
 GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_TOUCHING = re.compile(r"\.\d+(?:[eE][-+]\d\d)?(?=-\d*\.\d)")
 _MISSING = re.compile(r"|[-+]?(nan|inf(inity)?)|n/?a|null|none|-+|\?|#[a-z/0]+[!?]?", re.IGNORECASE)
 _INTERVAL = re.compile(
-    r"""\b(?: dt | time[ _]?step | sampl\w+?[ _]?(?:interval|period) ) [ _(\[]* (?P<before>[a-z]*)
+    r"""\b(?: dt | delta[ _]?t | time[ _]?step | sampl\w+?[ _]?(?:interval|period) )
+        [ _(\[]* (?P<before>[a-z]*)
         [)\] ]* [:=,;\t]\s* (?P<number> \d*\.?\d+ (?:e-\d\d?)? ) (?![,.]?\d) \ ? (?P<after>[a-z]*)
     """,
     re.IGNORECASE | re.VERBOSE,
 )
 _UNITS = re.compile(
-    r"""(?: units? (?:\ of\ \w+)?
+    r"""(?: (?<!scale.) (?<!range.) (?<!sensitivity.) units? (?:\ of\ \w+)?
           | \b(?:acceleration\w*|data|values) [\w ]*? \ in (?:\ units\ of)? )
         [\s:=,;"(\[]+ (?P<unit> (?:\d*\.?\d+(?:e-?\d+)?\ ?)? [^\s,;"()\]]+ )
     """,
     re.IGNORECASE | re.VERBOSE,
 )
+_UNITS_LABEL = re.compile(r"\W*(\w+ )?units?\W*", re.IGNORECASE)
 _PROCESSING = re.compile(r"|smp|avg|min|max|tot|std|tm[nx]|sm[mx]|wvc|med", re.IGNORECASE)
 _HEADER_LABEL = re.compile(r"\W*((headers?|columns?|fields?|format)\W*|.*:)", re.IGNORECASE)
 _RATE = re.compile(
@@ -51,7 +55,8 @@ class NoNumbers(InputError):
 def split_line(line: str, delimiter: str | None) -> Row:
     line = line.replace("\0", "").replace("\r", " ")
     if delimiter is None:
-        # `roof (g)` is one heading.
+        # `roof (g)` is one heading, and Fortran's `1.0E-02-6.8E-03` is two numbers.
+        line = _TOUCHING.sub(r"\g<0> ", line)
         return re.findall(r"[^\s\"]+(?: [(\[][^)\]]*[)\]])?", line)
     if '"' not in line:
         return [cell.strip() for cell in line.split(delimiter)]
@@ -107,26 +112,33 @@ def first_data_row(lines: Sequence[str], delimiter: str | None, path: str) -> tu
     sample = list(islice((row for row in from_end if any(map(is_value, row))), SAMPLE_ROWS))
     if not sample:
         raise NoNumbers(
-            f"{path}: found no rows of numbers. A table needs one row for each sample; "
-            "check that the export finished."
+            f"{path}: found no rows of numbers, but lines such as "
+            f"{next(filter(str.strip, reversed(lines)), '').strip()[:60]!r}. A table needs a row "
+            "of plain numbers for each sample; check that the export finished."
         )
     width = Counter(map(len, sample)).most_common(1)[0][0]
     sample = [row for row in sample if len(row) == width]
     numeric = [n for n in range(width) if mostly(is_value, [row[n] for row in sample])]
 
-    def is_sample(row: Row) -> bool:
+    plain = [n for n in numeric if all(NUMBER.fullmatch(row[n]) for row in sample)]
+
+    def is_sample(row: Row, spoilt: bool = False) -> bool:
         if not numeric or len(row) <= numeric[-1] or row[0].startswith(("# ", "%", ";")):
             return False
         cells = [row[column] for column in numeric]
         values = [cell for cell in cells if is_value(cell)]
+        if any(":" in row[column] for column in plain):  # each channel's starting time
+            return False
         if all(is_value(cell) or is_missing(cell) for cell in cells):
             numbered = len(values) > 2 and values == [str(n) for n in range(len(values))]
             return any(cell.strip("-") for cell in cells) and not numbered
-        # One spoilt cell does not make a header of a row of measurements.
-        return len(values) > 1 and not all(value.isdigit() for value in values)
+        return spoilt and len(values) > 1 and not all(value.isdigit() for value in values)
 
     rows = (split_line(line, delimiter) for line in lines)
     first = next((index for index, row in enumerate(rows) if is_sample(row)), None)
+    # One spoilt cell does not make a header of a row of measurements. Headings below it do.
+    while first and is_sample(split_line(lines[first - 1], delimiter), spoilt=True):
+        first -= 1
     if first is None:
         raise InputError(
             f"{path}: found no table of numbers. Separate the columns with commas, semicolons "
@@ -140,7 +152,8 @@ def first_data_row(lines: Sequence[str], delimiter: str | None, path: str) -> tu
 def _counts_what_follows(rows: Sequence[Row]) -> bool:
     """Whether the first row is the number of samples, as in `5000 0.02` above `0.02 -3.2E-04`."""
     count, *rest = (row[0].replace(",", ".") if row else "" for row in rows)
-    if not (count.isdecimal() and len(rest := list(filter(NUMBER.fullmatch, rest))) > 8):
+    # The rate may have a line of its own too.
+    if not (count.isdecimal() and len(rest := list(filter(NUMBER.fullmatch, rest[1:]))) > 8):
         return False
     sizes = [abs(float(cell.replace("−", "-"))) for cell in rest]
     return float(count) > max(50, 20 * max(sizes)) and any(size % 1 for size in sizes)
@@ -152,7 +165,10 @@ def header(above: Sequence[Row], width: int, trailing: bool) -> Row | None:
     if len(rows) > 2 and all(map(_PROCESSING.fullmatch, rows[-1])):
         # Campbell's TOA5 has the names, then the units, then how each value was processed.
         return _with_units(rows[-3], rows[-2])
-    rows = [_uncommented(row, width) for row in rows[-2:]]
+    rows = [_uncommented(row, width) for row in rows[-HEADER_ROWS:]]
+    if apart := _names_and_units([row for row in rows if len(row) >= width > 1]):
+        return apart
+    rows = rows[-2:]
     if rows and len(rows[-1]) == 1:
         (line,) = rows[-1]
         if len(words := split_line(line, None)) == width > 1:  # typed with spaces, above tabs
@@ -171,6 +187,20 @@ def header(above: Sequence[Row], width: int, trailing: bool) -> Row | None:
     if len(rows) == 2 and (not stated or mostly(headings.is_unit, stated)):
         return _with_units(rows[0], last)
     return rows[-1]
+
+
+def _names_and_units(rows: Sequence[Row]) -> Row | None:
+    """A logger may put its row of units anywhere among serial numbers, places and dates."""
+    for place, row in reversed(list(enumerate(rows))):
+        cells = [cell.strip("()[]") for cell in row]
+        labelled = bool(_UNITS_LABEL.fullmatch(row[0]))
+        stated = [cell for cell in cells[labelled:] if cell.strip("-")]
+        if sum(map(headings.is_unit, stated)) > max(len(stated) / 2, not labelled):
+            near = [*rows[place + 1 :][-1:], *reversed(rows[:place])]
+            timed = (one for one in near if any(headings.split(cell).is_time for cell in one))
+            names = next((one for one in timed if not any(map(is_value, one))), None)
+            return _with_units(names or near[0], cells) if near and (names or labelled) else None
+    return None
 
 
 def _with_units(names: Row, units: Row) -> Row:
@@ -207,8 +237,10 @@ def stated_rate(above: Sequence[str]) -> float | None:
 
 def _uncommented(row: Row, width: int) -> Row:
     """Without a comment's mark, or a label as in `;Headers, time, x`."""
-    if row[0] in ("#", "%") and len(row) > 1:
+    if row[0] in ("#", "%") and len(row) not in (1, width):
         return row[1:]
+    if row[0] == "#":  # the heading of the rows' numbers
+        return ["no", *row[1:]]
     if len(row) >= width + (row[0][:1] != ";") and _HEADER_LABEL.fullmatch(row[0]):
         return row[1:] + [""] * (len(row) == width)
     return [row[0].lstrip("#%; "), *row[1:]]

@@ -10,7 +10,7 @@ from swaywatch.io.reader import HEAD_ROWS, Hints, Omission
 from swaywatch.io.table.clock import clock_columns
 from swaywatch.io.table.columns import KEY, describe, says_acceleration
 from swaywatch.io.table.headings import Heading
-from swaywatch.io.table.table import Rows, Table
+from swaywatch.io.table.table import Table
 
 MAX_SENSORS = 64  # the file is read once for each
 FEWEST_ROWS = 4
@@ -115,20 +115,18 @@ def _label(table: Table, keys: Sequence[int], key: Sequence[float]) -> str:
 
 
 def _own_rows(table: Table, keys: Sequence[int], key: tuple[float, ...], head: np.ndarray) -> Table:
-    def read(columns: Sequence[int], row: int) -> Rows:
-        for values, done in table.read([*columns, *keys], 0):
-            own = values[(values[:, len(columns) :] == key).all(axis=1), : len(columns)]
-            if len(own) > row:
-                yield own[row:], done
-            row = max(row - len(own), 0)
-
     def title(column: int, heading: Heading) -> str:
         if column in keys:
             return heading.text or "id"
-        if heading.is_time or column in (*table.words, *table.stamps) or not heading.text:
+        if heading.is_time or column in (*table.words, *table.stamps):
             return heading.text
-        name = f"{heading.name}.{_label(table, keys, key)}"
+        # With no heading, only a column that swings is the sensor's reading.
+        steps = np.diff(head[:, column])
+        if not heading.text and not ((steps < 0).any() and (steps > 0).any()):
+            return ""
+        name = f"{heading.name or f'ch{column}'}.{_label(table, keys, key)}"
         return f"{name} ({heading.unit})" if heading.unit else name
 
     titles = [title(column, heading) for column, heading in enumerate(table.headings)]
-    return replace(table, titles=titles, head=head, read=read, rows=None, tail=None)
+    own = table.only(keys, lambda cells: cells == key)
+    return replace(own, titles=titles, head=head, words=table.words.union(keys))

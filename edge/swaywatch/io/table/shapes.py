@@ -15,8 +15,10 @@ from swaywatch.io.table.headings import GARBLED_UNIT, normalise, split
 from swaywatch.io.table.reader import TableReader
 from swaywatch.io.table.sensors import by_sensor
 from swaywatch.io.table.table import Rows, Table
+from swaywatch.io.table.turns import refuse_turns, with_turns
 from swaywatch.io.together import side_by_side
 
+FEWEST_TURNS = 100
 _FREQUENCY = re.compile(r"\b(freq\w*|frecuencia|fr.quence|hz|period)\b|^f$")
 
 
@@ -32,7 +34,12 @@ def reader_of(table: Table, hints: Hints) -> Reader:
             "UTF-8, or spell the unit in plain letters, such as degF, ug or m/s^2."
         )
     _refuse_spectrum(table)
-    parts = [part for own in by_sensor(table, hints) for part in _by_clock(own, hints)]
+    if hints.layout.turns:
+        table = with_turns(table, hints.layout.turns)
+        hints = replace(hints, layout=replace(hints.layout, by=(str(len(table.titles) - 1),)))
+    parts = [table]
+    for divide in (by_sensor, _by_clock, _by_filled_rows):
+        parts = [own for part in parts for own in divide(part, hints)]
     return side_by_side([TableReader(_unwrapped(part, hints), hints) for part in parts])
 
 
@@ -86,6 +93,29 @@ def _by_clock(table: Table, hints: Hints) -> list[Table]:
     return [_some(table, own) for own in parts.values()]
 
 
+def _by_filled_rows(table: Table, hints: Hints) -> list[Table]:
+    """An app may give each sensor's reading a row of its own, and leave the other cells empty."""
+    filled = np.isfinite(table.head)
+    sparse = (filled.mean(axis=0) < 0.8) & (np.diff(filled, axis=0).sum(axis=0) > FEWEST_TURNS)
+    if not sparse.any() or not (clocks := clock_columns(table, hints)):
+        return [table]
+    inputs, moving = describe(table, clocks), _moving(table, clocks)
+    others = np.delete(filled, clocks, axis=1)
+    # Where no other sensor has the row, a sample was lost.
+    if not moving or not sparse[moving].all() or others.any(axis=1).mean() < 0.95:
+        return [table]
+    parts: dict[bytes, list[int]] = {}
+    for column in (n for n, raw in enumerate(inputs) if raw.kind and filled[:, n].sum() > 2):
+        parts.setdefault(filled[:, column].tobytes(), []).append(column)
+    # The first part has all that is not measured, so that each column keeps its number if it can.
+    first, *rest = parts.values()
+    spare = [n for n in range(len(inputs)) if not any(n in own for own in rest)]
+    return [
+        _some(table.only(own[:1], np.isfinite), spare if own is first else [*clocks, *own])
+        for own in parts.values()
+    ]
+
+
 def _some(table: Table, own: Sequence[int]) -> Table:
     return replace(
         table,
@@ -104,6 +134,8 @@ def _unwrapped(table: Table, hints: Hints) -> Table:
         return table
     clocks = clock_columns(table, hints)
     along = _moving(table, clocks)
+    if table.unit and not (hints.layout.shape or hints.layout.by):
+        refuse_turns(table, along, clocks)
     if not along or not (hints.layout.shape or _runs_on(table.head[:, along])):
         return table
     width, stamps = len(along), table.stamps
@@ -140,8 +172,9 @@ def _runs_on(rows: np.ndarray) -> bool:
 
     Between channels, that step is never much shorter than the one down a column.
     """
-    rows = rows[np.isfinite(rows).all(axis=1)]
-    if len(rows) < 30 or rows.shape[1] < 3:
+    # An agency's header has rows of numbers too.
+    rows = rows[np.isfinite(rows).all(axis=1)][len(rows) // 10 :]
+    if len(rows) < 27 or rows.shape[1] < 3:
         return False
     steps = np.abs(np.diff(np.c_[rows[:-1], rows[1:, 0]], axis=1)).mean(axis=0)
     down = np.abs(np.diff(rows, axis=0)).mean()

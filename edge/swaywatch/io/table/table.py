@@ -1,7 +1,7 @@
 """Named columns of numbers, whichever format they came from."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -48,6 +48,19 @@ class Table:
         """The first values of a column, without the missing ones."""
         values = self.head[:, column]
         return np.asarray(values[np.isfinite(values)])
+
+    def only(self, keys: Sequence[int], test: Callable[[np.ndarray], np.ndarray]) -> "Table":
+        """The rows whose cells in the columns `keys` pass a `test`."""
+
+        def read(columns: Sequence[int], row: int) -> Rows:
+            for values, done in self.read([*columns, *keys], 0):
+                own = values[test(values[:, len(columns) :]).all(axis=1), : len(columns)]
+                if len(own) > row:
+                    yield own[row:], done
+                row = max(row - len(own), 0)
+
+        head = self.head[test(self.head[:, keys]).all(axis=1)]
+        return replace(self, head=head, read=read, rows=None, tail=None)
 
     def title(self, column: int) -> str:
         return repr(self.titles[column]) if self.titles[column] else str(column)

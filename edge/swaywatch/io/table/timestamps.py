@@ -98,7 +98,8 @@ class Timestamps:
                 f"{self._place}: the time goes back by {-steps[row]:.6g} s at data row "
                 f"{self._rows + row + 1}. Sort the rows by time, write local times with their UTC "
                 "offset, or split the file there. If each sensor has rows of its own, name the "
-                "column that tells them apart: --layout by=COLUMN."
+                "column that tells them apart: --layout by=COLUMN. If it is no clock, give --rate "
+                "and --layout time=none."
             )
 
     def _stays_late(self, times_s: np.ndarray, row: int, before_s: float) -> bool:
