@@ -145,6 +145,17 @@ def test_node_with_a_wrong_clock_or_a_late_event_joins_the_same_earthquake(
     assert quakes(bench)[0]["time"] == iso(began_s)
 
 
+def test_node_that_works_through_a_backlog_is_not_taken_for_a_wrong_clock(bench):
+    began_s = shake(bench, {"a": "none"})
+    bench.now_s += 90
+    for seq, before_s in enumerate((120, 60, 0, 0)):  # the last follows a command
+        bench.send(state("slow", seq, time_s=began_s - before_s))
+        bench.now_s += 1
+    bench.now_s += 30
+    bench.send(end("slow", began_s, "slight"))
+    assert ranked(bench) == [("slow", "slight"), ("a", "none")]
+
+
 def test_only_a_neighbour_confirms_a_lone_sensor(bench):
     bench.restart(sites={"a": placed(), "far": placed(120), "b": placed(3), "abroad": placed(900)})
     live(bench, ["a", "b", "far", "abroad"], 30)
