@@ -33,7 +33,9 @@ def refused_with_a_floor(path):
 def test_each_format_is_known_by_its_content_and_gives_its_rate_and_unit(tmp_path, suffix):
     WRITERS[suffix](tmp_path / "record.dat", SAMPLES, RATE_HZ)
     recording = swaywatch.read(tmp_path / "record.dat")
-    assert len(recording.channels) == (1 if suffix in (".sac", ".knet", ".at2", ".smc") else 2)
+    assert len(recording.channels) == (
+        1 if suffix in (".sac", ".knet", ".at2", ".asc", ".smc") else 2
+    )
     assert same(recording) and recording.rate_hz == pytest.approx(RATE_HZ)
     assert recording.start_s == (None if suffix in (".at2", ".uff", ".h5") else START_S)
 
