@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import msgspec
+
 from swaywatch import config
 from swaywatch.config import MqttConfig
 from swaywatch.runtime import daemon
@@ -124,4 +126,6 @@ def _configure(
         "mqtt": {"url": mqtt.url, "protocol": mqtt.protocol},
         "command_key": command_key,
     }
-    return config.from_raw(node, folder / "node.yaml")
+    path = folder / f"{site.site}.yaml"
+    path.write_bytes(msgspec.yaml.encode(node))  # a node's backup holds its file
+    return config.from_raw(node, path)
