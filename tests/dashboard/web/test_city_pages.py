@@ -180,3 +180,11 @@ def test_every_view_asks_for_another_visit_after_shaking_since_green(bench):
     bench.send(end("a", bench.now_s - 30))
     bench.state("a", 2, **green)
     assert shown() == (True, "watch", True)
+
+
+def test_row_gives_whole_first_sentences_and_signing_in_comes_back_to_the_form(bench):
+    bench.state("a", 1, "alarm", reason="It drifted by 1.20%. " * 20 + "Last.")
+    row = re.search(r'<td class="reason">(.*?)<', bench.get("/").text, re.S)[1]
+    assert row.strip() == "It drifted by 1.20%. " * 10 + "…"
+    assert "Last." in bench.get("/buildings/a").text
+    assert "/sign-in?next=/buildings/a/inspect" in bench.get("/buildings/a/inspect").text
