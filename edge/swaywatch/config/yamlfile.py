@@ -1,7 +1,8 @@
 """YAML as people type it, checked against a msgspec type, with errors that name the line."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -37,9 +38,12 @@ def read(path: Path | str) -> Any:
         raise InputError(f"{path}: {error.strerror}. Check this path.") from error
 
 
+_type_info: Callable[[Any], inspect.Type] = lru_cache(inspect.type_info)
+
+
 def convert(raw: Any, kind: type[T], place: str) -> T:
     """Check `raw`, which was found at `place`, and build a `kind` from it."""
-    fitted = _fit({} if raw is None else raw, inspect.type_info(kind), place, None)
+    fitted = _fit({} if raw is None else raw, _type_info(kind), place, None)
     try:
         return msgspec.convert(fitted, kind, strict=False, dec_hook=_path)
     except msgspec.ValidationError as error:

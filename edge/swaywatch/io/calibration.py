@@ -97,9 +97,15 @@ def level_and_spread(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     found = np.zeros((2, rows.shape[1]))
     for column, values in enumerate(rows.T):
         if len(values := values[np.isfinite(values)]):
-            level = np.median(values)
-            found[:, column] = level, np.median(np.abs(values - level))
+            level = _middle(values)
+            found[:, column] = level, _middle(np.abs(values - level))
     return found[0], found[1]
+
+
+def _middle(values: np.ndarray) -> float:
+    """The median, at a fraction of what `np.median` takes on so few."""
+    ordered = np.sort(values)
+    return float(ordered[len(values) // 2] + ordered[(len(values) - 1) // 2]) / 2
 
 
 def _sensors(inputs: Sequence[Input]) -> Iterator[list[int]]:

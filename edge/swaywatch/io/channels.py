@@ -70,7 +70,7 @@ class ChannelMap:
 
     def apply(self, raw: np.ndarray) -> np.ndarray:
         """Samples by inputs become samples by channels, in SI units and with signs put right."""
-        return self.convert(raw[:, self.columns])
+        return np.ascontiguousarray(self.convert(raw[:, self.columns]))
 
     def convert(self, chosen: np.ndarray, dtype: type[np.floating] | None = None) -> np.ndarray:
         """As `apply`, for samples that hold `columns` alone. They are never changed in place.
@@ -78,7 +78,7 @@ class ChannelMap:
         A thermometer's codes for "no reading" become NaN.
         """
         dtype = dtype or (np.float32 if chosen.dtype == np.float32 else np.float64)
-        samples = np.ascontiguousarray(chosen, dtype)
+        samples = np.asarray(chosen, dtype)
         if (self.scales != 1).any():
             samples = samples * self.scales.astype(dtype)
         if self.offsets.any():

@@ -138,7 +138,7 @@ class Recording:
         The `unknown` channels are as the file has them. A missing value is NaN.
         A gap in time has no rows, and shows in `times_s`.
         """
-        rows = [block.samples for block in self.blocks()]
+        rows = [block.samples for block in self._read(-math.inf) if len(block.samples)]
         return np.concatenate(rows) if rows else np.empty((0, len(self.channels)))
 
     @cached_property
@@ -222,7 +222,8 @@ class Recording:
             )
         if extra := [one.name for n, one in enumerate(mapping.channels) if n not in order]:
             listed = ", ".join(extra)
-            self.notes.append(Omission(f"Left out {listed}, which only {reader.name} has."))
+            note = f"Left out {listed}, which only {reader.name} has. Only a survey merges set-ups."
+            self.notes.append(Omission(note))
         return order
 
     def _explain(self, reader: Reader) -> None:
@@ -282,4 +283,5 @@ def split(block: Block, longest_s: float) -> Iterator[Block]:
     step = max(round(longest_s * block.rate_hz), 1)
     for row in range(0, len(block.samples), step):
         start_s = block.start_s + row / block.rate_hz
-        yield Block(block.channels, start_s, block.rate_hz, block.samples[row : row + step])
+        samples = np.ascontiguousarray(block.samples[row : row + step])
+        yield Block(block.channels, start_s, block.rate_hz, samples)

@@ -36,6 +36,7 @@ _PRINTED = re.compile(
     rf"|.{{0,40}}\b{_LABELLED}[\d.]*\W+{_LABELLED}"
     r"|[A-Za-z][^,\[]{0,40}\[\s*-?\d[\d.]*,)"
 )
+_MARKED = re.compile(r"[:=(\[{]")  # much quicker to find, and a table of numbers has none
 _JSON = re.compile(r"\s*\[?\s*\{\s*[\"']")
 _PYTHON = {"'": '"', "(": "[", ")": "]", "None": "null", "True": "true", "False": "false"}
 _PYTHON_WORD = re.compile(r"np\.\w+\(([^()]*)\)|'[^']*'|[()]|None|True|False")
@@ -73,7 +74,8 @@ def recognises(start: bytes) -> bool:
     plain = [_unwrapped(line) for line in lines]
     if 2 * sum(map(str.__ne__, lines, plain)) > len(lines):
         return True
-    shapes = Counter(re.sub(r"[^A-Za-z]|e-?\d", "", line) for line in lines if _PRINTED.match(line))
+    printed = (line for line in lines if _MARKED.search(line) and _PRINTED.match(line))
+    shapes = Counter(re.sub(r"[^A-Za-z]|e-?\d", "", line) for line in printed)
     repeated = sum(count for count in shapes.values() if count >= USUAL_LINES)
     return bool(_JSON.match(text)) or 2 * repeated > len(lines)
 

@@ -65,6 +65,7 @@ _SUFFIXES = {
     ".sg2": "SEG2",
     ".fcnt": "RG16",
 }
+CSS_INDEX = ".wfdisc"
 _KNET_DIRECTIONS: dict[str, Direction] = {"E": "x", "N": "y", "U": "z"}
 _GSE_TRACE = re.compile(rb".*\n(.{0,81}\n){0,9}?DAT[12].{0,76}\n(?:(?!CHK[12] ).{0,81}\n)*+CHK")
 _EXPLORATION = ("SEGY", "SU", "SEG2", "RG16")
@@ -109,6 +110,11 @@ def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
 def _read(path: Path) -> list[tuple[Codes, Any]]:
     with path.open("rb") as file:
         marked = _format_of(file.read(4096))
+    if path.suffix.lower() == CSS_INDEX:
+        raise InputError(
+            f"{path}: this index of CSS names other files, which are not opened. Convert it with "
+            "ObsPy: obspy.read(INDEX).write('all.mseed')."
+        )
     name = marked or _SUFFIXES.get(path.suffix.lower(), "SAC")
     if name in _TEXT and not marked:  # ObsPy would pass over all before the next header
         raise InputError(f"{path}: does not begin with the header of {name}. Export it again.")
@@ -179,4 +185,4 @@ def _stated(raw: Input, trace: Any) -> Input:
     return raw
 
 
-FORMAT = FileFormat(tuple(_SUFFIXES), _format_of, _open, joined=True)
+FORMAT = FileFormat((*_SUFFIXES, CSS_INDEX), _format_of, _open, joined=True)

@@ -7,7 +7,7 @@ import math
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import chain, repeat, zip_longest
+from itertools import chain, islice, repeat, zip_longest
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -25,7 +25,7 @@ from swaywatch.io.table.table import Rows, Table
 
 # The parser is fastest on large blocks, and numpy on rows that fit the processor's cache.
 BLOCK_BYTES, BLOCK_ROWS, PART_ROWS = 2**23, 2**17, 2**15
-HEAD_BYTES = 2**20
+HEAD_BLOCKS = 16
 # A file with a channel on each line is read whole.
 MAX_TRANSPOSED_BYTES, MAX_TRANSPOSED_LINES = 2**24, 64
 STRAY_ZEROS = 8  # a serial line gives a few as it starts
@@ -83,6 +83,12 @@ class TextFile:
         for block, _ in self.blocks(skip_lines, repeat(MAX_LINE_CHARACTERS), longest):
             yield from block.decode(self.encoding, "replace").removesuffix("\n").split("\n")
 
+    def head(self, skip_lines: int) -> list[str]:
+        """The first lines, or fewer if they are long."""
+        blocks = self.blocks(skip_lines, repeat(MAX_LINE_CHARACTERS, HEAD_BLOCKS))
+        found = (one.decode(self.encoding, "replace").removesuffix("\n") for one, _ in blocks)
+        return list(islice(chain.from_iterable(one.split("\n") for one in found), HEAD_ROWS))
+
     def last_lines(self) -> list[str]:
         with self.path.open("rb") as file:
             start = file.read(2) if self._stored == "utf_16" else b""
@@ -94,8 +100,7 @@ class _TextTable:
     def __init__(self, file: TextFile, hints: Hints) -> None:
         self._file, name, skipped = file, file.name, hints.layout.skip
         self._readers = 0
-        block = next(file.blocks(skipped, [HEAD_BYTES]), (b"", 1.0))[0]
-        lines = block.decode(file.encoding, "replace").split("\n", HEAD_ROWS)[:HEAD_ROWS]
+        lines = file.head(skipped)
         delimiter = layout.find_delimiter(lines)
         first, width = layout.first_data_row(lines, delimiter, name)
         self._first_line = skipped + first

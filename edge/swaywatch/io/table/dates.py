@@ -34,6 +34,7 @@ _RESPELLINGS = [
         (r"[a-z]{3} ([a-z]{3}) +(\d\d?) (\S+) (\d{4})", r"\2 \1 \4 \3"),
     )
 ]
+_PLAIN_NUMBER = re.compile(r"-?\d{1,13}(\.\d*)?")
 _EITHER_ORDER = re.compile(r"(\d\d?)[-/](\d\d?)[-/]\d+")
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
@@ -46,7 +47,7 @@ def _parts(cell: str) -> re.Match[str] | None:
 
 
 def is_stamp(cell: str) -> bool:
-    return _parts(cell) is not None
+    return not _PLAIN_NUMBER.fullmatch(cell) and _parts(cell) is not None
 
 
 def has_date(cell: str) -> bool:

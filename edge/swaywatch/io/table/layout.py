@@ -15,6 +15,7 @@ HEADER_ROWS = 16
 
 NUMBER = re.compile(r"[-+−]?(\d+([.,]\d+|\.)?|[.,]\d+)([eE][-+]?\d+)?")
 GROUPED = re.compile(r"-?[1-9]\d{0,2},\d{3}")
+_WORD = re.compile(r"[^\s\"]+(?: [(\[][^)\]]*[)\]])?")
 _TOUCHING = re.compile(r"\.\d+(?:[eE][-+]\d\d)?(?=-\d*\.\d)")
 _MISSING = re.compile(r"|[-+]?(nan|inf(inity)?)|n/?a|null|none|-+|\?|#[a-z/0]+[!?]?", re.IGNORECASE)
 _INTERVAL = re.compile(
@@ -56,8 +57,7 @@ def split_line(line: str, delimiter: str | None) -> Row:
     line = line.replace("\0", "").replace("\r", " ")
     if delimiter is None:
         # `roof (g)` is one heading, and Fortran's `1.0E-02-6.8E-03` is two numbers.
-        line = _TOUCHING.sub(r"\g<0> ", line)
-        return re.findall(r"[^\s\"]+(?: [(\[][^)\]]*[)\]])?", line)
+        return _WORD.findall(_TOUCHING.sub(r"\g<0> ", line))
     if '"' not in line:
         return [cell.strip() for cell in line.split(delimiter)]
     reader = csv.reader([line[:MAX_LINE_CHARACTERS]], delimiter=delimiter, skipinitialspace=True)
@@ -82,7 +82,11 @@ def is_data(line: str, cells: Row) -> bool:
 
 
 def mostly(test: Callable[[str], bool], cells: Sequence[str]) -> bool:
-    return 2 * sum(map(test, cells)) > len(cells)
+    half = len(cells) // 2 + 1
+    passed = sum(map(test, cells[:half]))
+    if passed in (0, half):  # the rest cannot change it
+        return passed > 0
+    return passed + sum(map(test, cells[half:])) >= half
 
 
 def find_delimiter(lines: Sequence[str]) -> str | None:
@@ -91,7 +95,7 @@ def find_delimiter(lines: Sequence[str]) -> str | None:
     for mark in ";\t|":
         if mostly(lambda line: mark in line.strip(" "), sample):  # noqa: B023
             return mark
-    if mostly(lambda line: '",' in line, sample):
+    if mostly(lambda line: '",' in line or (line.count(",") > 1 and " " not in line), sample):
         return ","
     by_comma, by_space = (
         sum(1.0 if is_value(cell) else -0.01 for line in sample for cell in split_line(line, mark))

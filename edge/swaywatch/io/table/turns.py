@@ -31,7 +31,7 @@ def with_turns(table: Table, count: int) -> Table:
 
 def refuse_turns(table: Table, moving: Sequence[int], clocks: Sequence[int]) -> None:
     """A machine's tone repeats every few rows too, but swings evenly, and repeats no stamps."""
-    rows = table.head[:ENOUGH_ROWS, moving]
+    rows = np.asfortranarray(table.head[:ENOUGH_ROWS, moving])
     if len(rows) < ENOUGH_ROWS or not (rows := rows[:, np.isfinite(rows).all(axis=0)]).size:
         return
     next_row = np.abs(np.diff(rows, axis=0)).mean(axis=0)
