@@ -326,6 +326,29 @@ def test_a_pandas_table_in_hdf5_has_its_headings(tmp_path):
     assert_is_the_motion(swaywatch.read(tmp_path / "a.h5"))
 
 
+def test_a_file_for_each_axis_is_one_sensor_without_its_other_quantities(tmp_path):
+    for name, axis in (("roof_x", "x"), ("roof_y", "y"), ("roof_z", "z"), ("roof_vel", "y")):
+        (tmp_path / f"{name}.txt").write_text(lines(f"{{t}} {{{axis}}}"))
+    assert_is_the_motion(swaywatch.read(tmp_path))
+
+
+def test_a_spectrum_beside_the_samples_is_no_channel(opened):
+    assert_is_the_motion(opened(lines("{t},{x},{y},{z},{ms},{x}", "t,x,y,z,Frequency,Amplitude")))
+
+
+@pytest.mark.parametrize("held", [{"a": XYZ * 100, "units": "gal"}, {"a_gal": XYZ * 100}])
+def test_a_unit_that_a_mat_file_states_comes_before_the_usual_one(tmp_path, held):
+    savemat(tmp_path / "a.mat", held | {"fs": RATE_HZ})
+    assert_is_the_motion(swaywatch.read(tmp_path / "a.mat"))
+
+
+def test_whole_numbers_with_a_gain_are_not_yet_in_their_unit(tmp_path):
+    with h5py.File(tmp_path / "a.h5", "w") as file:
+        file["roof"] = (200 * XYZ[:, 0]).astype(int)
+        file.attrs.update(fs=RATE_HZ, unit="m/s^2", gain=200)
+    assert swaywatch.read(tmp_path / "a.h5").unknown == ("roof",)
+
+
 def test_fast_milliseconds_are_not_taken_for_slow_seconds(opened):
     content = "time,a (g)\n" + "".join(f"{n / 3.2},0.0{n % 7}\n" for n in range(999))
     with pytest.raises(InputError, match="unknown unit"):

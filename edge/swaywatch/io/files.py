@@ -4,6 +4,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from swaywatch.io import formats, stationxml
 from swaywatch.io.reader import FileFormat, Hints, NotAcceleration, Omission, Reader
 from swaywatch.io.table.columns import other_sensor, says_acceleration
 from swaywatch.io.table.headings import words_of
+from swaywatch.io.together import side_by_side
 
 # What phone apps call the accelerometer's file, best first: a phone filters the later ones.
 PHONE_FILES = (
@@ -20,6 +22,7 @@ PHONE_FILES = (
 )  # fmt: skip
 # Beside recordings, these are more often their summaries or their copies.
 LAST_RESORT = (".xlsx", ".xls", ".zip", ".gz")
+_AXIS = re.compile(r"(?i)(?:(?<![a-z])|(?<=acc)|(?<=accel))([xyz]|ns|ew|ud)(?![a-z])")
 
 
 def find(wanted: Sequence[str | os.PathLike[str]], folder: Path = Path()) -> list[Path]:
@@ -123,7 +126,37 @@ def group(paths: Sequence[Path]) -> list[tuple[FileFormat, list[Path]]]:
             joined.setdefault(file_format, []).append(path)
         else:
             alone.append((file_format, [path]))
-    return [*joined.items(), *alone]
+    return [*joined.items(), *_by_axes(alone)]
+
+
+def _by_axes(alone: Sequence[tuple[FileFormat, list[Path]]]) -> list[tuple[FileFormat, list[Path]]]:
+    """`roof_x.txt` and `roof_y.txt` open as one."""
+    sensors: dict[tuple[FileFormat, Path], list[Path]] = {}
+    for file_format, (path,) in alone:
+        sensor = path.with_name(_AXIS.sub("*", path.name, count=1))
+        sensors.setdefault((file_format, sensor), []).append(path)
+    found = []
+    for (one, _), own in sensors.items():
+        if len(own) == len(set(own)) > 1:
+            found.append((replace(one, open=partial(_open_axes, one)), own))
+        else:
+            found += [(one, [path]) for path in own]
+    return found
+
+
+def _open_axes(file_format: FileFormat, paths: Sequence[Path], hints: Hints) -> list[Reader]:
+    """With several channels each, or other starts, they are tests in each direction instead."""
+    readers = [reader for path in paths for reader in _open(file_format, [path], hints)]
+    single = all(sum(raw.kind == "acceleration" for raw in one.inputs) == 1 for one in readers)
+    starts_s = [one.start_s or 0.0 for one in readers]
+    if not single or len(readers) != len(paths) or max(starts_s) - min(starts_s) > 1:
+        return readers
+    for path, reader in zip(paths, readers, strict=True):
+        reader.inputs = tuple(
+            replace(raw, name=path.stem) if raw.kind == "acceleration" else raw
+            for raw in reader.inputs
+        )
+    return [side_by_side(readers)]
 
 
 def _is_recording(path: Path) -> bool:

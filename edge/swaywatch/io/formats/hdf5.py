@@ -21,6 +21,7 @@ MAX_ITEMS = 10_000
 MAX_VALUES_PER_BYTE = 2000
 
 _UNIT = re.compile(r"(engineering|physical)?units?(string)?")
+_GAIN = "scale|gain|sensitivity|calibration(factor)?|conversion(factor)?"
 _NAMES = re.compile(r"(channel|column)?(names|labels)|channels|columns")
 _SECONDS_BY_KIND = re.compile(r"(?:datetime|timedelta)64(?:\[(\w+))?")
 
@@ -111,6 +112,9 @@ def _datasets(path: Path, key: str, item: Any, stated: dict[str, list[Any]]) -> 
     names = titles or _texts(stated, re.compile(f"{re.escape(own)}|{_NAMES.pattern}"), (width,))
     names = names or ([name] if width == 1 else [f"{name}[{n}]" for n in range(width)])
     units = _texts(stated, _UNIT, (1, width)) or [""]
+    # Whether to multiply or to divide by such a number is each writer's own custom.
+    if item.dtype.kind in "iu" and _number(stated, _GAIN) not in (None, 1) and scale == 1:
+        units = [unit if is_time(names[0]) else "counts" for unit in units]
     if "pandastype" in stated and name == "axis1":
         dated = _SECONDS_BY_KIND.match(str(stated.get("kind", [""])[0]))
         names, units = (["time"], [dated[1] or "ns"]) if dated else (stated["name"], [""])

@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from swaywatch.errors import InputError
+from swaywatch.io import units
 from swaywatch.io.reader import MAX_COLUMNS, FileFormat, Hints, Omission, Reader, library_errors
+from swaywatch.io.table import headings
 from swaywatch.io.table.matrix import Matrix, in_memory, is_transposed, open_table
 from swaywatch.io.together import side_by_side
 
@@ -24,12 +26,13 @@ MAX_SET_UPS = 256
 FEWEST_SAMPLES = 256
 
 _COMPRESSED = 15
+_UNIT = re.compile(r"(?i)units?(\[\d+\])?$")
 # Not `freq` or `sf`, which may as well be a shaker's frequency or a scale factor.
 RATE_NAMES = re.compile(r"(fs|sr|rate|sampl(e|ing)(rate|freq(uency)?))(hz)?|fsamp(le)?")
 PERIOD_NAMES = re.compile(r"dt|ts|deltat|timestep|sampl(e|ing)(period|interval|time)")
 
 
-# A matrix's name, and its set-up's number if it is one of several.
+# A matrix's name, and its set-up's number if it is one of several. One with no rows is a unit.
 Variables = Iterator[tuple[str, int | None, Matrix]]
 
 
@@ -56,6 +59,9 @@ def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
 
 def _set_up(name: str, variables: dict[str, Matrix], hints: Hints) -> Reader:
     rate_hz = None
+    texts = (one.headings[0] for one in variables.values() if not one.rows)
+    stated = {text for text in texts if (one := units.parse(text)) and one.kind == "acceleration"}
+    unit = units.UNKNOWN if len(stated) > 1 else next(iter(stated), None)
     for key, matrix in variables.items():
         word = re.sub(r"[\W_]", "", key.rpartition(".")[2].casefold())
         if (matrix.rows, len(matrix.headings)) == (1, 1):
@@ -67,17 +73,18 @@ def _set_up(name: str, variables: dict[str, Matrix], hints: Hints) -> Reader:
     for rows in (rows for rows in shorter if rows >= FEWEST_SAMPLES):
         group = {key: one for key, one in variables.items() if one.rows == rows}
         try:  # with no rate, only one that has its own time opens
-            timed.append(open_table(name, list(group.values()), Hints(), unit=None))
+            timed.append(open_table(name, list(group.values()), Hints(), unit=unit))
         except InputError:
             notes.append(Omission(f"Left out, as shorter and with no time: {', '.join(group)}."))
     matrices = [one for one in variables.values() if one.rows == longest]
-    return side_by_side([open_table(name, matrices, hints, rate_hz, None, notes, None), *timed])
+    return side_by_side([open_table(name, matrices, hints, rate_hz, None, notes, unit), *timed])
 
 
 def _headings(name: str, width: int) -> tuple[str, ...]:
     if width == 1:
         return (name,)
-    return tuple(f"{name}[{column}]" for column in range(min(width, MAX_COLUMNS + 1)))
+    unit = f" ({found})" if (found := headings.split(name).unit) else ""
+    return tuple(f"{name}[{column}]{unit}" for column in range(min(width, MAX_COLUMNS + 1)))
 
 
 def _classic(path: Path, header: bytes) -> Variables:
@@ -115,6 +122,8 @@ def _in_memory(name: str, value: Any, set_up: int | None, depth: int) -> Variabl
     if isinstance(value, dict):
         for key, inner in value.items():
             yield from _in_memory(f"{name}.{key}", inner, set_up, depth + 1)
+    elif isinstance(value, str) and _UNIT.search(name):
+        yield name, set_up, Matrix(0, (value,), lambda *_: iter(()))
     elif cells:
         items = (value if isinstance(value, list) else list(value.flat))[:MAX_COLUMNS]
         # A cell array of vectors holds channels. One of matrices or structs holds set-ups.
@@ -131,8 +140,8 @@ def _in_memory(name: str, value: Any, set_up: int | None, depth: int) -> Variabl
                 yield from _in_memory(name, array[:, :, n], n, depth + 1)
         elif array.ndim == 2 and array.dtype.kind in "fiu":
             array = array.T if is_transposed(*array.shape) else array
-            headings = _headings(name, array.shape[1])
-            yield name, set_up, in_memory(headings, array[:, : len(headings)])
+            titles = _headings(name, array.shape[1])
+            yield name, set_up, in_memory(titles, array[:, : len(titles)])
 
 
 def _hdf5(path: Path) -> Variables:

@@ -28,6 +28,7 @@ KEY = re.compile(
     r"|mac|name|type|floor|level|location|topic|field|tag)( ?(id|name|no|nr|num|number|type))?"
 )
 RATE = re.compile(r"(fs|sr|odr|rate|sampl(e|ing) ?(rate|freq(uency)?))( ?hz)?|fsamp(le)?")
+_FREQUENCY = re.compile(r"\b(freq\w*|frecuencia|fr.quence|hz|period)\b|^f$")
 _UNIT = re.compile(r"(\w+ )?units?")
 _CHIP = re.compile(r"\b(chip|cpu|die|board|imu|internal|device|battery|logger|panel|ptemp)\b")
 _DERIVED = re.compile(
@@ -51,7 +52,8 @@ _OTHERS = {
 _OTHER = {why: re.compile(rf"\b({words})\b") for why, words in _OTHERS.items()}
 # Phone apps name a file for its sensor, and head its columns x, y and z whatever they hold.
 _OTHER_SENSOR = re.compile(
-    r"\b(gyro|gyroscope|magnetometer|geophone)\b|^(gravity|orientation|rotation( vector)?|compass"
+    r"\b(gyro|gyroscope|magnetometer|geophone)\b|\b(gyr|vel|velocity|disp|displacement)[ xyz\d]*$"
+    r"|^(magn?|gravity|orientation|rotation( vector)?|compass"
     r"|magnetic field|barometer|location|light|microphone|battery|proximity|pedometer|metadata.*"
     r"|annotation)( uncalibrated)?[ \d]*$"
 )
@@ -65,6 +67,15 @@ def other_sensor(name: str) -> str | None:
     return found[0] if found and not NAMES["acceleration"].search(words) else None
 
 
+def is_frequency(table: Table, column: int) -> bool:
+    """Whether it is a spectrum's rising frequencies or periods."""
+    heading = table.headings[column]
+    if units.simplify(heading.unit or "") in ("hz", "khz") or _FREQUENCY.search(heading.words):
+        steps = np.diff(table.values(column))
+        return bool(len(steps) and (steps > 0).all())
+    return False
+
+
 def setting(table: Table, column: int) -> str | None:
     """The value of a column that repeats the same one in each row."""
     values = table.values(column)
@@ -74,6 +85,13 @@ def setting(table: Table, column: int) -> str | None:
 def describe(table: Table, clocks: Collection[int]) -> tuple[Input, ...]:
     headings = table.headings
     found = [_stated(table, column, one, column in clocks) for column, one in enumerate(headings)]
+
+    # A spreadsheet may have the spectrum beside the samples.
+    spectrum = False
+    for column, raw in enumerate(found if len(table.head) >= ENOUGH_ROWS else ()):
+        spectrum = not raw.clock and (spectrum or is_frequency(table, column))
+        if spectrum:
+            found[column] = replace(raw, kind=None, why="a spectrum")
 
     # Beside `A_x`, `B_x` is another sensor, and the `A` does not stand for acceleration.
     lettered = {one.words for one, raw in zip(headings, found, strict=True) if raw.kind}

@@ -1,16 +1,14 @@
 """Tables that are not one row for each sample: spectra, wrapped lines, and several clocks."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from swaywatch.errors import InputError
-from swaywatch.io import units
 from swaywatch.io.reader import MAX_COLUMNS, Hints, NotAcceleration, Reader
 from swaywatch.io.table.clock import clock_columns
-from swaywatch.io.table.columns import describe, says_acceleration
+from swaywatch.io.table.columns import describe, is_frequency, says_acceleration
 from swaywatch.io.table.headings import GARBLED_UNIT, normalise, split
 from swaywatch.io.table.reader import TableReader
 from swaywatch.io.table.sensors import by_sensor
@@ -19,7 +17,6 @@ from swaywatch.io.table.turns import refuse_turns, with_turns
 from swaywatch.io.together import side_by_side
 
 FEWEST_TURNS = 100
-_FREQUENCY = re.compile(r"\b(freq\w*|frecuencia|fr.quence|hz|period)\b|^f$")
 
 
 def reader_of(table: Table, hints: Hints) -> Reader:
@@ -46,15 +43,12 @@ def reader_of(table: Table, hints: Hints) -> Reader:
 def _refuse_spectrum(table: Table) -> None:
     """A spectrum has rising frequencies or periods where a recording has its time."""
     for column, heading in enumerate(table.headings[:2]):
-        hertz = units.simplify(heading.unit or "") in ("hz", "khz")
-        if hertz or _FREQUENCY.search(heading.words):
-            steps = np.diff(table.values(column))
-            if len(steps) and (steps > 0).all():
-                raise NotAcceleration(
-                    f"{table.name}: this is a spectrum, against {table.title(column)}, and no "
-                    "recording. Export the acceleration against time."
-                )
-        elif heading.is_time or column in table.stamps:
+        if is_frequency(table, column):
+            raise NotAcceleration(
+                f"{table.name}: this is a spectrum, against {table.title(column)}, and no "
+                "recording. Export the acceleration against time."
+            )
+        if heading.is_time or column in table.stamps:
             return
 
 
