@@ -108,6 +108,9 @@ class Guard:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
+                if scope["path"].startswith("/static/"):
+                    # Kept, but checked at each use, so that an upgrade shows at once.
+                    MutableHeaders(scope=message)["Cache-Control"] = "no-cache"
                 for name, value in HEADERS.items():
                     MutableHeaders(scope=message).setdefault(name, value)
             await send(message)

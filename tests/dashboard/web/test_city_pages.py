@@ -188,3 +188,10 @@ def test_row_gives_whole_first_sentences_and_signing_in_comes_back_to_the_form(b
     assert row.strip() == "It drifted by 1.20%. " * 10 + "…"
     assert "Last." in bench.get("/buildings/a").text
     assert "/sign-in?next=/buildings/a/inspect" in bench.get("/buildings/a/inspect").text
+
+
+def test_browser_keeps_the_scripts_but_never_a_page(bench):
+    script = bench.get("/static/leaflet/leaflet.js").headers
+    again = bench.get("/static/leaflet/leaflet.js", headers={"if-none-match": script["etag"]})
+    assert (script["cache-control"], again.status) == ("no-cache", 304)
+    assert bench.get("/").headers["cache-control"] == "no-store"
