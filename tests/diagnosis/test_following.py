@@ -135,3 +135,12 @@ def test_learning_finishes_without_a_higher_peak_of_its_first_minutes():
 
 def test_an_alarm_that_ends_the_learning_is_told_in_the_modes_of_its_draft():
     a_step_during_learning(Swaying(seed=927001))  # whose last baseline has more modes
+
+
+@pytest.mark.parametrize("strays", [3, 9])
+def test_stray_readings_are_no_level_to_fall_from_as_they_leave_the_history(strays):
+    site = Site(Swaying(((5.2, 1),), ROOF, damping=0.04), baseline=15)
+    site.run(70)
+    site.run(strays, scale=1.2)
+    site.run(95)
+    assert not site.alerts

@@ -24,6 +24,7 @@ from swaywatch.diagnosis.frequency.groups import Groups
 from swaywatch.diagnosis.frequency.memory import ChangeMemory
 
 _NEVER = 1e-30
+_LEVEL_BEFORE = model.KEPT_WINDOWS // 3
 _RATES = np.array([[1 / model.STEP_WINDOWS], [2 / model.KEPT_WINDOWS]], np.float32)
 
 
@@ -98,7 +99,9 @@ class StepSearch:
         noise = weights**2 @ history.scatter**2 / history.minutes[used, WINDOWS]
         odds, least = self._odds(minutes), model.LEAST_STEP + margin
         index, size, sure, score = find_step(minutes, readings, noise, wander + slopes, odds, least)
-        moved = (np.median(readings[:index][-model.LEVEL_WINDOWS :]) - readings) * np.sign(size)
+        # A few stray readings are no level to have fallen from.
+        before = np.median(readings[: max(index, self._oldest(minutes))][-_LEVEL_BEFORE:])
+        moved = (before - readings) * np.sign(size)
         shown = (moved + 2 * np.sqrt(noise) > abs(size) / 2)[index:].tolist()
         start, end = minutes[index - 1 : index + 1].tolist()
         doubtful = sure < model.CERTAIN or (margin > model.PULL and size < model.PULL_REACH)
@@ -113,9 +116,14 @@ class StepSearch:
             index = np.searchsorted(minutes, shaking.minute)
             odds[index : index + 1] += model.HOUR * math.exp(shaking.softening / model.LEAST_STEP)
         # The end of a slide would pass for a step once the rest of it is no longer kept.
-        if len(rows := self._memory.history.minutes) == model.KEPT_WINDOWS:
-            odds[minutes < rows[model.KEPT_WINDOWS // 3, MINUTE]] = _NEVER
+        odds[: self._oldest(minutes)] = _NEVER
         return np.asarray(odds)
+
+    def _oldest(self, minutes: np.ndarray) -> int:
+        """How many of these windows are too old for a step to come before them."""
+        rows = self._memory.history.minutes
+        full = len(rows) == model.KEPT_WINDOWS
+        return int(minutes.searchsorted(rows[_LEVEL_BEFORE, MINUTE])) if full else 0
 
 
 def find_step(
