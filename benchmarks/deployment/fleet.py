@@ -41,6 +41,11 @@ def _assert_alarm_stands(town: Town) -> None:
     assert not any("ended" in title or "lost" in title for title in town.webhook.titles())
 
 
+def _await_samples(town: Town, after: int = 0) -> None:
+    """A window with no gap in what the forwarder sent. It is noise, so its state may be unknown."""
+    wait_for(lambda: (now := status(town.roof))["seq"] > after and now["quality"]["ok"], "samples")
+
+
 def first_fleet(town: Town) -> None:
     """0.1.0 runs a broker, a dashboard, two nodes and a forwarder, and one building is in alarm"""
     town.image.boot()
@@ -69,8 +74,8 @@ def first_fleet(town: Town) -> None:
     _start_as_first_released(town, town.ground, "swaywatch-forward", ground)
     roof = {"site": "tower-a", "node": "roof", "sources": [{"type": "mqtt", "nodes": ["ground"]}]}
     _start_as_first_released(town, town.roof, "swaywatch", roof, "--reads", "ground")
-    steps.await_status(town.roof, "learning")
     steps.await_status(town.school, "alarm")
+    _await_samples(town)
     wait_for(lambda: any("Alarm" in title for title in town.webhook.titles()), "the notification")
 
 
@@ -86,8 +91,7 @@ def upgrade_fleet(town: Town) -> None:
     assert all(before[key] == after[key] for key in ("state", "baseline", "since")), (before, after)
     wait_for(lambda: town.metric("node_info", "version") == dict.fromkeys(NODES, VERSION), "health")
     assert town.metric("node_disk_writable") == town.metric("node_up") == dict.fromkeys(NODES, 1)
-    seq = status(town.roof)["seq"]
-    wait_for(lambda: (now := status(town.roof))["seq"] > seq and now["quality"]["ok"], "roof")
+    _await_samples(town, after=status(town.roof)["seq"])
     assert not any(town.metric("node_problems").values()), town.get("/system")
     assert town.metric("dashboard_messages_missing") == {"": 0}
     assert town.webhook.titles() == ["Alarm: simulated"]
