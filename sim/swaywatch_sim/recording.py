@@ -32,7 +32,8 @@ def write(stream: Stream, simulation: Simulation, out: Path, suffix: str) -> Ite
             "NPY files hold no times. For a start date or an outage, add --format csv."
         )
     out.mkdir(parents=True, exist_ok=True)
-    names = [channel.name for channel in stream.channels] + [AIR.name] * simulation.temperature
+    names = [f"{channel.name} (m/s^2)" for channel in stream.channels]
+    names += [f"{AIR.name} (degC)"] * simulation.temperature
     for hour, group in groupby(range(minutes), lambda minute: minute // FILE_MINUTES):
         windows = [window for _ in group if (window := stream.window())]
         path = out / f"hour-{hour:04d}.{suffix}"

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from click.testing import CliRunner
 
-from swaywatch import config
+from swaywatch import config, read
 from swaywatch.cli import swaywatch
 from swaywatch.errors import InputError
 from swaywatch.sources.base import Context
@@ -50,6 +50,12 @@ def test_simulated_files_read_back_as_the_sim_source(tmp_path, suffix):
     direct = source(tmp_path, minutes=2, seed=3, temperature=True, events=damage)
     assert files.channels == direct.channels
     assert np.allclose(samples(files.blocks(Event())), samples(direct.blocks(Event())), atol=1e-7)
+
+
+def test_a_simulated_table_states_its_units(tmp_path):
+    simulate("--minutes", 1, "--rate", 50, "--temperature", "--format", "csv", "--out", tmp_path)
+    recording = read(tmp_path / "hour-0000.csv")
+    assert (recording.channels[0].name, list(recording.unknown)) == ("X2", [])
 
 
 @pytest.mark.parametrize(
