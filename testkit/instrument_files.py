@@ -111,6 +111,22 @@ def csmip(path, samples, rate_hz):
     path.write_text("".join(parts))
 
 
+def geonet(path, samples, rate_hz):
+    numbers = np.zeros(100)
+    numbers[[8, 9, 18, 19]], numbers[33:36], numbers[65] = (
+        (2026, 3, 14, 12),
+        len(samples),
+        1 / rate_hz,
+    )
+    parts = []
+    for component, column in zip(("N10E", "Up", "S80E"), samples.T, strict=False):
+        text = ["Corrected accelerogram 20260314_120000_ROOF GNS Science", "Site ROOF", *"-" * 10]
+        parts += [f"{line}\n" for line in (*text, f"Component {component}", *"---")]
+        parts += [_rows(numbers[:40], 10, "8.0f"), _rows(numbers[40:], 10, "8.4f")]
+        parts += [_rows(scale * column, 10, "8.1f") for scale in (1000, 60, 4)]
+    path.write_text("".join(parts))
+
+
 def smc(path, samples, rate_hz, title="2 CORRECTED ACCELEROGRAM"):
     integers, reals = np.full(48, -32768), np.full(50, 1.7e38)
     integers[1:7], integers[15:17], reals[1] = (2026, 73, 12, 0, 0, 0), (1, len(samples)), rate_hz
@@ -188,6 +204,7 @@ WRITERS = {
     ".at2": at2,
     ".asc": esm,
     ".v2": csmip,
+    ".v2a": geonet,
     ".smc": smc,
     ".tdms": tdms,
     ".lvm": lvm,

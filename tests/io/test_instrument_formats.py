@@ -40,7 +40,9 @@ def test_each_format_is_known_by_its_content_and_gives_its_rate_and_unit(tmp_pat
     assert recording.start_s == (None if suffix in (".at2", ".uff", ".h5") else START_S)
 
 
-@pytest.mark.parametrize("suffix", [".slist", ".knet", ".at2", ".v2", ".smc", ".lvm", ".uff"])
+@pytest.mark.parametrize(
+    "suffix", [".slist", ".knet", ".at2", ".v2", ".v2a", ".smc", ".lvm", ".uff"]
+)
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
 def test_a_text_format_that_windows_saved_is_the_same(tmp_path, suffix, encoding):
     WRITERS[suffix](path := tmp_path / "record.txt", SAMPLES, RATE_HZ)

@@ -14,6 +14,8 @@ from swaywatch.protocol.fields import Direction
 from swaywatch.quantities import QUANTITIES
 from swaywatch.signals import Channel, Kind, Position
 
+CONSTANT = "constant, like an id or a status"
+
 MAX_CHANNELS = 256
 MAX_NAME_LENGTH = 64
 # A DS18B20 holds 85 °C until its first conversion, and Arduino's library gives -127 for no answer.
@@ -174,6 +176,14 @@ def _find(entry: ChannelEntry, position: int, inputs: Sequence[Input], place: st
         if not found and entry.input is None:
             measured = [number for number, raw in enumerate(inputs) if raw.kind]
             found = measured[position : position + 1]
+            # It may be a dead sensor, whose floor must not pass to the next one.
+            if steady := [
+                raw.name for raw in inputs[: min(found, default=0)] if raw.why == CONSTANT
+            ]:
+                raise InputError(
+                    f"{place}: {steady[0]!r} never changes, so it may or may not count as a "
+                    f"channel. Set `input` to a number or name of {_listing(inputs)}."
+                )
     wanted = entry.name if entry.input is None else entry.input
     if len(found) != 1:
         problem = "more than one input is called" if found else "there is no input"

@@ -31,6 +31,7 @@ FORMATS = Registry(
         "lvm": "swaywatch.io.formats.lvm:FORMAT",
         "uff": "swaywatch.io.formats.uff:FORMAT",
         "at2": "swaywatch.io.formats.at2:FORMAT",
+        "geonet": "swaywatch.io.formats.geonet:FORMAT",
         "csmip": "swaywatch.io.formats.csmip:FORMAT",
         "smc": "swaywatch.io.formats.smc:FORMAT",
         "esm": "swaywatch.io.formats.esm:FORMAT",

@@ -15,6 +15,7 @@ from typing import Any
 
 from swaywatch.errors import InputError
 from swaywatch.io import units
+from swaywatch.io.channels import fold
 from swaywatch.io.formats.text import TextFile, open_rows
 from swaywatch.io.reader import HEAD_ROWS, MAX_COLUMNS, FileFormat, Hints, Omission, Reader
 from swaywatch.io.table import headings
@@ -118,6 +119,8 @@ def _open(paths: Sequence[Path], hints: Hints) -> Reader:
             "the same names."
         )
     known = set(usual)
+    spellings = {fold(name): name for name in names} | {name: name for name in names}
+    head, parsed = list(_respelt(head, spellings)), _respelt(parsed, spellings)
     first = next(n for n, (_, found) in enumerate(head) if any(tuple(r) in known for r in found))
     above = [line for line, _ in head[:first] if line.strip()]
     notes: list[str] = []
@@ -141,7 +144,19 @@ def _open(paths: Sequence[Path], hints: Hints) -> Reader:
         yield _titles(names, above)
         yield from ([row.get(name) for name in names] for row in _joined(samples()))
 
-    return open_rows(file.name, rows(), replace(hints, layout=replace(hints.layout, skip=0)), notes)
+    whole = replace(hints, layout=replace(hints.layout, skip=0))
+    return open_rows(file.name, rows(), whole, notes, sifted=True)
+
+
+def _respelt(
+    lines: Iterable[tuple[str, list[Record]]], usual: dict[str, str]
+) -> Iterator[tuple[str, list[Record]]]:
+    """A name that differs from a usual one only in case or spacing is that one."""
+
+    def respelt(record: Record) -> Record:
+        return {usual.get(n) or usual.get(fold(n), n): value for n, value in record.items()}
+
+    return ((line, [respelt(one) for one in records]) for line, records in lines)
 
 
 def _fits(record: Record, usual: set[tuple[str, ...]], line: str) -> bool:

@@ -18,6 +18,7 @@ from swaywatch.io.reader import HEAD_ROWS, FileFormat, Hints, Reader
 from swaywatch.io.table import dates, layout
 from swaywatch.io.table.cells import CellParser
 from swaywatch.io.table.columns import KEY
+from swaywatch.io.table.header_numbers import MOST_ROWS, header_rows
 from swaywatch.io.table.headings import words_of
 from swaywatch.io.table.layout import MAX_LINE_CHARACTERS, SAMPLE_ROWS, Row, is_value, mostly
 from swaywatch.io.table.shapes import reader_of
@@ -31,6 +32,8 @@ MAX_TRANSPOSED_BYTES, MAX_TRANSPOSED_LINES = 2**24, 64
 STRAY_ZEROS = 8  # a serial line gives a few as it starts
 # In order of preference.
 ENCODINGS = ("utf_8", "utf_16", "cp1252", "latin_1")
+
+_COUNT = re.compile(r"(?<![\w.])\d{3,9}(?![\w.])")
 
 
 class TextFile:
@@ -97,7 +100,7 @@ class TextFile:
 
 
 class _TextTable:
-    def __init__(self, file: TextFile, hints: Hints) -> None:
+    def __init__(self, file: TextFile, hints: Hints, sifted: bool = False) -> None:
         self._file, name, skipped = file, file.name, hints.layout.skip
         self._readers = 0
         lines = file.head(skipped)
@@ -105,6 +108,10 @@ class _TextTable:
         first, width = layout.first_data_row(lines, delimiter, name)
         self._first_line = skipped + first
         above = [layout.split_line(line, delimiter) for line in lines[:first]]
+        # A count or a rate is no heading, but pandas numbers its columns from 0.
+        above = [
+            row for row in above if row[:1] == ["0"] or not all(map(str.isdecimal, row or [""]))
+        ]
         ends = lines[first : first + SAMPLE_ROWS] + lines[first + SAMPLE_ROWS :][-SAMPLE_ROWS:]
         rows = [(line, layout.split_line(line, delimiter)) for line in ends]
         sample = [row for line, row in rows if layout.is_data(line, row)] or [rows[0][1]]
@@ -137,10 +144,28 @@ class _TextTable:
             parser.parse("\n".join(some).encode(file.encoding, "replace"), range(len(titles)), None)
             for some in (lines[first:], last[-SAMPLE_ROWS:-1] or lines[first:])
         )
+        unheaded = width == 1 or not any(titles)
+        if unheaded and not (sifted or hints.layout.shape == "columns"):
+            self._refuse_header_numbers(lines[first:], sample[-SAMPLE_ROWS:], head[0])
+        top = " ".join((file.head(0) if skipped else lines)[: self._first_line])
         self.table = Table(
             name, titles, head[0], self._read, None, layout.stated_rate(lines[:first]), stamps,
             words, parser.labels, tail[0], units=layout.stated_units(lines[:first]),
+            counts=frozenset(map(int, _COUNT.findall(top))),
         )  # fmt: skip
+
+    def _refuse_header_numbers(
+        self, lines: Sequence[str], later: Sequence[Row], head: np.ndarray
+    ) -> None:
+        cells = (layout.split_line(line, self._parser.delimiter) for line in lines[:MOST_ROWS])
+        rows = {n: row for n, row in enumerate(cells, 1) if layout.is_data(lines[n - 1], row)}
+        if count := header_rows(list(rows.values()), later, head):
+            last = self._first_line + list(rows)[count - 1]
+            raise InputError(
+                f"{self._file.name}: the numbers down to line {last} are unlike those below, as a "
+                f"header's would be. If they are no samples, give --layout skip={last}. If they "
+                "are, give --layout columns."
+            )
 
     def _refuse_narrow_header(
         self, above: Sequence[Row], sample: Sequence[Row], width: int, delimiter: str | None
@@ -212,17 +237,21 @@ def encoding_of(start: bytes) -> str:
 
 
 def open_rows(
-    name: str, rows: Iterable[Sequence[object]], hints: Hints, notes: Sequence[str] = ()
+    name: str,
+    rows: Iterable[Sequence[object]],
+    hints: Hints,
+    notes: Sequence[str] = (),
+    sifted: bool = False,
 ) -> Reader:
     """Read rows of cells as the CSV that they would be saved as, which a scratch file holds.
 
-    The `notes` are taken once all the rows have been.
+    The `notes` are taken once all the rows have been. `sifted` rows of numbers are all samples.
     """
     folder = TemporaryDirectory(prefix="swaywatch-")
     path = Path(folder.name, "rows.csv")
     with path.open("w", encoding="utf-8", errors="replace", newline="") as file:
         csv.writer(file, delimiter=";", lineterminator="\n").writerows([*row, ""] for row in rows)
-    table = _TextTable(TextFile(path, name, folder), hints).table
+    table = _TextTable(TextFile(path, name, folder), hints, sifted).table
     return reader_of(replace(table, notes=tuple(notes)), hints)
 
 

@@ -67,6 +67,12 @@ def other_sensor(name: str) -> str | None:
     return found[0] if found and not NAMES["acceleration"].search(words) else None
 
 
+def names_a_quantity(heading: Heading) -> bool:
+    """Whether it says what is measured, as `time` or `gyro` does, and `roof` or `data` does not."""
+    patterns = (*NAMES.values(), *_OTHER.values())
+    return heading.is_time or any(pattern.search(heading.words) for pattern in patterns)
+
+
 def is_frequency(table: Table, column: int) -> bool:
     """Whether it is a spectrum's rising frequencies or periods."""
     heading = table.headings[column]

@@ -27,7 +27,7 @@ OTHER_UNITS = re.compile(
 )
 
 _TIME = re.compile(
-    r"\b(\w*time(stamp)?s?|date|epoch|elapsed|utc|zeit|tempo|temps|tiempo|datum)\b"
+    r"\b(\w*time(stamp)?s?|date|epoch|elapsed|utc|hhmmss\w*|zeit|tempo|temps|tiempo|datum)\b"
     r"|\b(t|ts|stamp|[mun]?secs?|nanosec)$|\b(millis|micros)\b"
 )
 NAMES = {kind: re.compile(quantity.heading) for kind, quantity in QUANTITIES.items()}

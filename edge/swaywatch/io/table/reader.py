@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
 from swaywatch.errors import InputError
-from swaywatch.io.channels import Input
+from swaywatch.io.channels import CONSTANT, Input
 from swaywatch.io.reader import HEAD_ROWS, Chunk, Hints, NotAcceleration
 from swaywatch.io.table import columns, timestamps
 from swaywatch.io.table.clock import TimeColumn, best_clock, clock_columns, unreadable_time
@@ -15,6 +16,7 @@ from swaywatch.quantities import is_gauge
 
 # Stamps as coarse as a minute must change this often to give a rate, within this many rows.
 FEWEST_TICKS, MOST_ROWS = 10, 500_000
+FEWEST_STEADY_ROWS = 24
 
 
 class TableReader:
@@ -23,7 +25,7 @@ class TableReader:
     def __init__(self, table: Table, hints: Hints) -> None:
         self.name, self.notes = table.name, table.notes
         clocks = clock_columns(table, hints)
-        self.inputs = columns.describe(table, clocks)
+        self.inputs = _without_constants(table, columns.describe(table, clocks))
         _refuse_empty(table, self.inputs)
         vibration = [n for n, raw in enumerate(self.inputs) if raw.kind == "acceleration"]
         self._first_row = _placeholder_rows(table.head[:, vibration])
@@ -99,6 +101,32 @@ class TableReader:
                     times_s, turned_s = times_s + turns_s, turned_s + turns_s[-1]
                 previous_s = times_s[-1]
                 yield times_s, values[:, : len(columns)], done
+
+
+def _without_constants(table: Table, inputs: tuple[Input, ...]) -> tuple[Input, ...]:
+    """An unnamed column that never changes, beside others that do, is an id or a status.
+
+    It is read to its end, as a coarse sensor may rest until the earthquake. An array's column is
+    a channel even if a dead one, and so is an axis that holds gravity.
+    """
+    moving = [n for n, raw in enumerate(inputs) if raw.kind == "acceleration"]
+    steady = {
+        n: table.values(n)[0]
+        for n in moving
+        if table.unit and not table.titles[n] and columns.setting(table, n)
+    }
+    steady = {n: value for n, value in steady.items() if not 9.7 < abs(value) < 9.9}
+    if not 0 < len(steady) < len(moving) or len(table.head) < FEWEST_STEADY_ROWS:
+        return inputs
+    constant, first = np.ones(len(steady), bool), np.array(list(steady.values()))
+    for values, _ in table.read(list(steady), 0):
+        constant &= ((values == first) | np.isnan(values)).all(axis=0)
+        if not constant.any():
+            break
+    left = set(compress(steady, constant))
+    return tuple(
+        replace(raw, kind=None, why=CONSTANT) if n in left else raw for n, raw in enumerate(inputs)
+    )
 
 
 def _clocks_before(column: int, clocks: Sequence[int]) -> Sequence[int]:

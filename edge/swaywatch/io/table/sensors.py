@@ -1,18 +1,24 @@
 """Tables with a row for each sensor or axis, and a column that says whose row it is."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from weakref import ref
 
 import numpy as np
 
 from swaywatch.errors import InputError
-from swaywatch.io.reader import HEAD_ROWS, Hints, Omission
+from swaywatch.io.reader import HEAD_ROWS, Hints, Omission, chunk_rows
 from swaywatch.io.table.clock import clock_columns
 from swaywatch.io.table.columns import KEY, describe, says_acceleration
 from swaywatch.io.table.headings import Heading
-from swaywatch.io.table.table import Table
+from swaywatch.io.table.table import Rows, Table
 
-MAX_SENSORS = 64  # the file is read once for each
+MAX_SENSORS = 64
+# Up to so many each parse the table, which needs no scratch files.
+FEW_SENSORS = 4
 FEWEST_ROWS = 4
 
 
@@ -21,6 +27,30 @@ class _SensorRows:
     last: np.ndarray
     first: list[np.ndarray] = field(default_factory=list)
     count: int = 0
+
+
+class _SortedRows:
+    """Parses the table once, into a scratch file for each sensor. They last while any is read."""
+
+    def __init__(self, table: Table, keys: Sequence[int]) -> None:
+        self._table, self._keys = table, keys
+        self._folder: ref[TemporaryDirectory[str]] | None = None
+
+    def read(self, key: tuple[float, ...], columns: Sequence[int], row: int) -> Rows:
+        folder = (self._folder and self._folder()) or self._sort()
+        path, width = Path(folder.name, str(key)), len(self._table.titles)
+        rows, step = path.stat().st_size // (8 * width), chunk_rows(width)
+        for first in range(row, rows, step):
+            values = np.fromfile(path, count=step * width, offset=8 * width * first)
+            yield values.reshape(-1, width)[:, columns], min((first + step) / rows, 1.0)
+
+    def _sort(self) -> TemporaryDirectory[str]:
+        folder = TemporaryDirectory(prefix="swaywatch-")
+        for key, own in _grouped(self._table, self._keys):
+            with Path(folder.name, str(key)).open("ab") as file:
+                file.write(own.astype(np.float64).tobytes())
+        self._folder = ref(folder)
+        return folder
 
 
 def by_sensor(table: Table, hints: Hints) -> list[Table]:
@@ -34,6 +64,11 @@ def by_sensor(table: Table, hints: Hints) -> list[Table]:
     parts = [_own_rows(table, keys, key, np.vstack(one.first)) for key, one in sensors.items()]
     if not parts or not (hints.layout.by or _simultaneous(parts, sensors, hints)):
         return [table]
+    if len(parts) > FEW_SENSORS:
+        read = _SortedRows(table, keys).read
+        parts = [
+            replace(one, read=partial(read, key)) for key, one in zip(sensors, parts, strict=True)
+        ]
 
     def measured(part: Table) -> bool:
         return any(raw.kind and raw.default for raw in describe(part, clock_columns(part, hints)))
@@ -78,23 +113,28 @@ def _is_key(table: Table, column: int, heading: Heading) -> bool:
     return bool((next_turn < 0.8 * next_row).any() and (next_turn < 1.25 * next_row).all())
 
 
-def _scan(table: Table, keys: Sequence[int]) -> dict[tuple[float, ...], _SensorRows]:
-    found: dict[tuple[float, ...], _SensorRows] = {}
+def _grouped(table: Table, keys: Sequence[int]) -> Iterator[tuple[tuple[float, ...], np.ndarray]]:
+    """Each sensor's share of each block of rows, in the order in which they first come."""
     for rows, _ in table.read(range(len(table.titles)), 0):
         rows = rows[np.isfinite(rows[:, keys]).all(axis=1)]
-        while len(rows):
-            key = tuple(rows[0, keys].tolist())
-            mine = (rows[:, keys] == key).all(axis=1)
-            own, rows = rows[mine], rows[~mine]
-            sensor = found.setdefault(key, _SensorRows(own[-1]))
-            if sensor.count < HEAD_ROWS:
-                sensor.first.append(own[: HEAD_ROWS - sensor.count].astype(np.float64))
-            sensor.last, sensor.count = own[-1].copy(), sensor.count + len(own)
-            if len(found) > MAX_SENSORS:
-                raise InputError(
-                    f"{table.name}: column {table.title(keys[0])} names over {MAX_SENSORS} "
-                    "sensors. If all rows are one sensor's, say so with --layout columns."
-                )
+        order = np.lexsort(rows[:, keys].T)
+        starts = np.flatnonzero(np.diff(rows[:, keys][order], axis=0).any(axis=1)) + 1
+        for own in sorted(np.split(order, starts) if len(rows) else [], key=lambda own: own[0]):
+            yield tuple((rows[own[0], keys] + 0.0).tolist()), rows[own]
+
+
+def _scan(table: Table, keys: Sequence[int]) -> dict[tuple[float, ...], _SensorRows]:
+    found: dict[tuple[float, ...], _SensorRows] = {}
+    for key, own in _grouped(table, keys):
+        sensor = found.setdefault(key, _SensorRows(own[-1]))
+        if sensor.count < HEAD_ROWS:
+            sensor.first.append(own[: HEAD_ROWS - sensor.count].astype(np.float64))
+        sensor.last, sensor.count = own[-1].copy(), sensor.count + len(own)
+        if len(found) > MAX_SENSORS:
+            raise InputError(
+                f"{table.name}: column {table.title(keys[0])} names over {MAX_SENSORS} "
+                "sensors. If all rows are one sensor's, say so with --layout columns."
+            )
     # A garbled name is no sensor.
     return {key: one for key, one in found.items() if one.count >= FEWEST_ROWS}
 

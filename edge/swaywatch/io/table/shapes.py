@@ -10,6 +10,7 @@ from swaywatch.io.reader import MAX_COLUMNS, Hints, NotAcceleration, Reader
 from swaywatch.io.table.clock import clock_columns
 from swaywatch.io.table.columns import describe, is_frequency, says_acceleration
 from swaywatch.io.table.headings import GARBLED_UNIT, normalise, split
+from swaywatch.io.table.hhmmss import with_times_of_day
 from swaywatch.io.table.reader import TableReader
 from swaywatch.io.table.sensors import by_sensor
 from swaywatch.io.table.table import Rows, Table
@@ -31,6 +32,7 @@ def reader_of(table: Table, hints: Hints) -> Reader:
             "UTF-8, or spell the unit in plain letters, such as degF, ug or m/s^2."
         )
     _refuse_spectrum(table)
+    table = with_times_of_day(table, hints)
     if hints.layout.turns:
         table = with_turns(table, hints.layout.turns)
         hints = replace(hints, layout=replace(hints.layout, by=(str(len(table.titles) - 1),)))
@@ -132,6 +134,8 @@ def _unwrapped(table: Table, hints: Hints) -> Table:
         refuse_turns(table, along, clocks)
     if not along or not (hints.layout.shape or _runs_on(table.head[:, along])):
         return table
+    if not (hints.layout.shape or clocks):
+        _refuse_several_series(table, along)
     width, stamps = len(along), table.stamps
 
     def unwrap(values: np.ndarray) -> np.ndarray:
@@ -159,6 +163,23 @@ def _unwrapped(table: Table, hints: Hints) -> Table:
         words=frozenset(),
         notes=(*table.notes, f"Each line holds {width} samples of one channel."),
     )
+
+
+def _refuse_several_series(table: Table, along: Sequence[int]) -> None:
+    """An agency may put velocity and displacement below the acceleration, with no title between.
+
+    Each series then ends in a short line, or they add up to a multiple of the header's count.
+    """
+    ends = [np.isnan(values[:, 0]) for values, _ in table.read(along[-1:], 0)]
+    short, width = np.concatenate(ends), len(along)
+    lines = {-(-count // width) for count in table.counts}
+    repeated = [n for n in lines if len(short) in (2 * n, 3 * n) and len(short) not in lines]
+    if rows := [*(np.flatnonzero(short[:-1])[:1] + 1), *repeated]:
+        raise InputError(
+            f"{table.name}: a series seems to end at data row {rows[0]}, with another below it, "
+            "such as its velocity. Put each channel's acceleration in a file of its own. If it is "
+            "all one series, give --layout wrapped."
+        )
 
 
 def _runs_on(rows: np.ndarray) -> bool:

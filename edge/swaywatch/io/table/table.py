@@ -22,6 +22,7 @@ class Table:
     written as dates (True) or times of day (False), and are now seconds. `words` hold text, as
     numbers that `labels` explains. `units` were stated apart from the headings, and `unit` serves
     acceleration that has no other. Unless `plain`, only a heading can say that it is acceleration.
+    `counts` are the whole numbers in the titles, of which one may be the number of samples.
     """
 
     name: str
@@ -39,6 +40,7 @@ class Table:
     unit: str | None = UNKNOWN
     plain: bool = True
     notes: tuple[str, ...] = ()
+    counts: frozenset[int] = frozenset()
 
     @cached_property
     def headings(self) -> list[Heading]:
