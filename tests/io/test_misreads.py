@@ -43,7 +43,12 @@ def test_geonet_gives_each_components_acceleration_or_is_refused_when_cut(tmp_pa
     instrument_files.geonet(path := tmp_path / "a.V2A", XYZ, RATE_HZ)
     assert_holds(found := swaywatch.read(path))
     assert [one.direction for one in found.channels] == [None, "z", None]
-    path.write_text("".join(path.read_text().splitlines(True)[:100]))
+    whole = path.read_text()
+    for damaged in (whole.replace("Corrected", "?", 1), "?".join(whole.rsplit("Corrected", 1))):
+        path.write_text(damaged)
+        with pytest.raises(InputError, match="title"):
+            swaywatch.read(path)
+    path.write_text("".join(whole.splitlines(True)[:100]))
     with pytest.raises(InputError, match="740 of the 1200"):
         swaywatch.read(path)
 

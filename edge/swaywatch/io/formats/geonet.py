@@ -35,14 +35,16 @@ def _open(paths: Sequence[Path], hints: Hints) -> list[Reader]:
 
 
 def _read(path: Path) -> Iterator[ChannelTrace]:
-    _, *components = re.split(_TITLE, agency.text_of(path))
-    if not components:
-        raise ValueError("no line names an accelerogram of GNS Science")
+    before, *components = re.split(_TITLE, agency.text_of(path))
+    if not components or _NAMES.search(before):
+        raise ValueError("no title names the first component an accelerogram of GNS Science")
     for component in components:
         lines = component.rstrip().split("\n")
         text = "\n".join(lines[:TEXT_LINES])
         if not (names := _NAMES.search(text)):
             raise ValueError("a header names no site or component")
+        if _NAMES.search("\n".join(lines[TEXT_LINES:])):
+            raise ValueError("a component has lost its title")
         header = agency.numbers(lines[TEXT_LINES:HEADER_LINES], WIDTH).reshape(100)
         count = int(header[COUNT])
         samples = agency.numbers(lines[HEADER_LINES:][: math.ceil(count / PER_LINE)], WIDTH)
