@@ -1,12 +1,8 @@
 """Parquet tables, read a slice at a time."""
 
-import os
 import re
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from pathlib import Path
-from tempfile import TemporaryFile
-from threading import Lock
 
 import numpy as np
 
@@ -19,36 +15,13 @@ from swaywatch.io.table.shapes import reader_of
 from swaywatch.io.table.table import Rows, Table
 
 SLICE_VALUES = 2**20
-STDERR = 2
-
-_diverting = Lock()
-
-
-@contextmanager
-def _parquet_errors(path: Path) -> Iterator[None]:
-    """Rust prints a panic on standard error before Polars raises it, and has no switch for that.
-
-    So what is printed meanwhile is held back, and passed on unless the file is refused.
-    """
-    with _diverting, TemporaryFile() as held:
-        saved = os.dup(STDERR)
-        try:
-            os.dup2(held.fileno(), STDERR)
-            with library_errors(path, "Parquet"):
-                yield
-        finally:
-            os.dup2(saved, STDERR)
-            os.close(saved)
-        held.seek(0)
-        if printed := held.read():
-            os.write(STDERR, printed)
 
 
 def _open(paths: Sequence[Path], hints: Hints) -> Reader:
     import polars as pl
 
     claim_parser(str(path := paths[0]))
-    with _parquet_errors(path):
+    with library_errors(path, "Parquet"):
         frame = pl.scan_parquet(path, glob=False, hive_partitioning=False)
         schema, rows = frame.collect_schema(), frame.select(pl.len()).collect().item()
         first = frame.head(HEAD_ROWS).collect()
@@ -84,7 +57,7 @@ def _open(paths: Sequence[Path], hints: Hints) -> Reader:
         wanted = [values[column].alias(str(place)) for place, column in enumerate(columns)]
         step = step or SLICE_VALUES // len(columns)
         for start in range(row, rows, step):
-            with _parquet_errors(path):
+            with library_errors(path, "Parquet"):
                 found = frame.slice(start, step).select(wanted).collect().get_columns()
             part = to_numbers(found, [orders.get(column) for column in columns], labels)
             yield part, min((start + step) / rows, 1.0)
