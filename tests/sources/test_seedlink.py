@@ -1,6 +1,6 @@
 import json
 from contextlib import closing, contextmanager
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from threading import Event
 
 import numpy as np
@@ -31,8 +31,8 @@ FLOORS = [
 
 
 @pytest.fixture
-def clock(monkeypatch):
-    clock = FastTime(monkeypatch, speed=100)
+def clock(monkeypatch, request):
+    clock = FastTime(monkeypatch, speed=getattr(request, "param", 100))
     monkeypatch.setattr(station_clock, "time", clock)
     monkeypatch.setattr(seedlink, "RETRY_S", (0.01, 0.01))
     return clock
@@ -146,6 +146,7 @@ def test_counts_taken_for_metres_are_dropped_and_named(clock):
             assert readers.get(0) is None
 
 
+@pytest.mark.parametrize("clock", [30], indirect=True)  # a stall of 20 ms must not look like 2 s
 def test_a_station_whose_clock_is_days_ahead_gives_true_windows_and_a_problem(clock, tmp_path):
     times_s = np.arange(len(SAMPLES))[:, None] / 100
     noise = np.random.default_rng(0).normal(0, 0.002, SAMPLES.shape)
@@ -153,7 +154,8 @@ def test_a_station_whose_clock_is_days_ahead_gives_true_windows_and_a_problem(cl
         station(clock, noise + 0.004 * np.sin(4 * np.pi * times_s), ahead_s=3e5) as server,
         node(server, tmp_path) as items,
     ):
-        window = next(one for one in items if isinstance(one, Window) and not one.faults)
+        in_time = takewhile(lambda _: clock.steady() < 900, items)
+        window = next(one for one in in_time if isinstance(one, Window) and not one.faults)
         assert "+300" in items.problems[0] or "+299" in items.problems[0]
     assert peak_hz(window) == pytest.approx(2.0, rel=5e-4)
 
@@ -175,6 +177,14 @@ def test_two_stations_with_gps_stay_in_step_though_the_node_has_no_clock(clock):
     wait_for(lambda: clocks[0].find(clock.time() + 5e6 - 0.2))
     assert clocks[1].find(clock.time() + 5e6 - 2.5)
     assert clocks[0].offset_s == clocks[1].offset_s
+
+
+def test_a_wrong_clock_is_measured_by_its_promptest_record(monkeypatch):
+    own, now = station_clock.StationClock(), [0.0]
+    monkeypatch.setattr(station_clock.steady, "now", lambda: now[0])
+    for now[0], late_s in ((0.0, 3.0), (8.0, 0.2), (16.0, 4.0)):
+        found = own.find(7e9 + now[0] - late_s)
+    assert found and own.lag_s(7e9 + now[0] - 0.2) == pytest.approx(1.0)
 
 
 def test_a_backlog_is_not_taken_for_a_wrong_clock(clock):

@@ -26,6 +26,7 @@ class StationClock:
     def __init__(self) -> None:
         self.offset_s = math.nan  # the stamps less the steady time
         self._astray: tuple[float, float] | None = None
+        self._least_lag_s = math.inf
         self._all.add(self)
 
     @property
@@ -47,7 +48,8 @@ class StationClock:
                 return True
         if not self._stays(now_s - end_s):
             return False
-        self.offset_s = end_s + ASSUMED_LAG_S - now_s
+        # By the promptest record. After a late one, those in time would seem to be of the future.
+        self.offset_s = ASSUMED_LAG_S - self._least_lag_s
         return True
 
     def has_stepped(self, end_s: float) -> bool:
@@ -60,6 +62,7 @@ class StationClock:
     def _stays(self, lag_s: float) -> bool:
         """A backlog catches up, and one bad stamp is soon over. A wrong clock stays wrong."""
         now_s = steady.now()
+        self._least_lag_s = min(lag_s, self._least_lag_s) if self._astray else lag_s
         since_s, first_lag_s = self._astray = self._astray or (now_s, lag_s)
         if now_s - since_s < WATCH_S:
             return False
