@@ -13,7 +13,7 @@ from swaywatch_dashboard.service import Dashboard
 from testkit import yielding
 from testkit.broker import wait_for
 from testkit.dashboard import publish, running
-from testkit.fleet import state
+from testkit.fleet import iso, state
 from testkit.people import add_account, sign_in
 from testkit.running import Home
 from testkit.shipped_broker import ShippedBroker
@@ -133,14 +133,16 @@ def live_through_the_morning(browser, dashboard, home, receiver):
 def test_closing_from_two_browsers_loses_no_word_and_ends_no_unseen_alarm(
     browser, broker, tmp_path
 ):
-    def alarm(stream):
-        publish(broker, [state("a", 1, "alarm", stream=stream, reason=f"Finding {stream}.")])
+    def alarm(stream, ago_s):
+        # Alarms that began in the same second are taken for one.
+        own = {"since": iso(time.time() - ago_s), "reason": f"Finding {stream}."}
+        publish(broker, [state("a", 1, "alarm", stream=stream, **own)])
         publish(broker, [state("a", 1, "learning", stream=f"after-{stream}")])
         wait_for(lambda: "a" in fleet.sites and fleet.sites["a"]["pi"].current == f"after-{stream}")
 
     with running(broker, tmp_path) as dashboard:
         fleet, (first, second) = dashboard.fleet, (browser.new_page(), browser.new_page(**PHONE))
-        alarm("one")
+        alarm("one", 600)
         first.goto(dashboard.url + "buildings/a/close")
         first.get_by_label("Your name").fill(" ")
         first.get_by_label("What was found").fill("No cracks.")
@@ -148,7 +150,7 @@ def test_closing_from_two_browsers_loses_no_word_and_ends_no_unseen_alarm(
         expect(first.locator(".form").get_by_role("alert")).to_be_visible()
         expect(first.get_by_label("What was found")).to_have_value("No cracks.")
 
-        alarm("two")
+        alarm("two", 0)
         first.get_by_label("Your name").fill("First")
         first.get_by_role("button", name="Close it").click()
         expect(first.locator("form.card")).to_contain_text("Finding two.")
