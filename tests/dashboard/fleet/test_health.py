@@ -2,8 +2,6 @@
 
 import json
 import re
-import threading
-from contextlib import contextmanager
 
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
@@ -14,6 +12,7 @@ from swaywatch.runtime.forward import forward
 from swaywatch.sources.registry import open_sources
 from swaywatch_dashboard.people.rights import Visitor
 from swaywatch_dashboard.web import metrics
+from testkit import sensing
 from testkit.broker import wait_for
 from testkit.dashboard import running
 from testkit.fleet import earthquake, health, iso, placard
@@ -147,16 +146,9 @@ def test_a_visitor_gets_only_their_own_sites(bench):
     assert [each.site for each in found] == ["mine"]
 
 
-@contextmanager
 def forwarding(home):
-    settings, stop = config.load(home.path), threading.Event()
-    thread = threading.Thread(target=forward, args=(settings, open_sources(settings), stop))
-    thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        thread.join()
+    settings = config.load(home.path)
+    return sensing.running(forward, settings, open_sources(settings))
 
 
 def test_a_real_node_and_its_forwarder_report_their_health(broker, tmp_path):
